@@ -1,0 +1,1 @@
+"""All the code that Numba compiles: arrays in, arrays out."""

@@ -1,0 +1,387 @@
+"""SVC and NuSVC."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from fastsmo._estimators import validation
+from fastsmo._estimators.docstrings import documented
+from fastsmo._estimators.kernel_base import COST, NU, KernelSVM
+from fastsmo._models import multiclass
+from fastsmo._models.machine import Machine
+from fastsmo._models.model import KernelModel
+from fastsmo._models.probability import probabilities
+from fastsmo._models.training import Calibration, Task
+from fastsmo._solvers import formulations
+from fastsmo._solvers.encoding import Layout
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._solvers.problem import Problem
+from fastsmo._solvers.workers import Workers
+
+NEVER = -1e30  # the one-vs-rest value of a class that had no weight
+DAG_ENTRIES_PER_NODE = 10**6  # under this, visiting a node costs more than the entries it skips
+
+
+def _has_probabilities(estimator: "KernelClassifier") -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class KernelClassifier(ClassifierMixin, KernelSVM):
+    """Classes, their binary machines, and probabilities."""
+
+    probability: bool
+    class_weight: dict | str | None
+    decision_function_shape: str
+    break_ties: bool
+    multiclass: str
+    random_state: int | np.random.RandomState | None
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KernelSVM._parameter_constraints,
+        "probability": ["boolean"],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+        "break_ties": ["boolean"],
+        "multiclass": [StrOptions({"ovo", "ovr", "dag"})],
+        "random_state": ["random_state"],
+    }
+    _one_class_prefix: ClassVar[str] = ""
+
+    def decision_function(self, X: Any) -> NDArray:
+        """Signed distances from the decision boundaries, in margins.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray
+            With two classes, shape (n_samples,), and positive for ``classes_[1]``. With more, a
+            column for each class, or for each pair if ``decision_function_shape="ovo"``.
+        """
+        return self._in_batches(X, self._scores)
+
+    def predict(self, X: Any) -> NDArray:
+        """The class of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        if self.break_ties and self.decision_function_shape == "ovo":
+            check_is_fitted(self)
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self._in_batches(X, lambda rows, workers: self.classes_[self._labels(rows, workers)])
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> NDArray:
+        """The probability of each class. Needs ``probability=True``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        check_is_fitted(self)
+        if len(self.probA_) == 0:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. Fit again."
+            )
+        return self._in_batches(X, self._probabilities)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> NDArray:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @abstractmethod
+    def _problem(
+        self, samples: NDArray, positive: NDArray, weights: NDArray, class_weights: NDArray
+    ) -> Problem: ...
+
+    def _learn_targets(self, y: Any, weights: NDArray) -> NDArray:
+        y = validation.check_targets(self, y, len(weights), None)
+        self.classes_, labels = validation.find_classes(y)
+        validation.require_two_classes(self.classes_)
+        self.class_weight_ = validation.class_weights(
+            self.class_weight, self.classes_, labels, None
+        )
+        weights = weights * self.class_weight_[labels]
+        validation.require_two_weighted_classes(labels, weights, self._one_class_prefix)
+        return labels
+
+    def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
+        self._paired = self.multiclass != "ovr" or len(self.classes_) == 2
+        by_class = self.class_weight_[targets]
+        weighted = np.flatnonzero(weights * by_class)
+        counts = np.bincount(targets[weighted], minlength=len(self.classes_))
+        by_label = weighted[np.argsort(targets[weighted], kind="stable")]
+        members = np.split(by_label, np.cumsum(counts)[:-1])
+
+        def set_up(plus: int, minus: int | None) -> Problem:
+            rows = weighted if minus is None else np.concatenate([members[plus], members[minus]])
+            return self._problem(rows, targets[rows] == plus, weights[rows], by_class[rows])
+
+        def task(plus: int, minus: int | None) -> Task:
+            n_plus = counts[plus]
+            n_minus = len(weighted) - n_plus if minus is None else counts[minus]
+            if n_plus and n_minus:
+                return Task(partial(set_up, plus, minus), n_plus + n_minus)
+            return Task(Machine(intercept=1.0 if n_plus else NEVER if minus is None else -1.0))
+
+        return [task(*sides) for sides in multiclass.sides(len(self.classes_), self._paired)]
+
+    def _largest_cost(self, weights: NDArray) -> float:
+        return super()._largest_cost(weights) * self.class_weight_.max()
+
+    def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
+        if not self.probability:
+            return None
+        seed = check_random_state(self.random_state or 0).randint(2**31)
+        return Calibration(weights * self.class_weight_[targets], int(seed))
+
+    def _vector_labels(self, targets: NDArray) -> NDArray:
+        return targets
+
+    def _dual_coef(self, model: KernelModel, labels: NDArray) -> NDArray:
+        if self._paired and len(self.classes_) > 2:
+            return multiclass.to_dual_coef(model.coefficients, labels, len(self.classes_))
+        return super()._dual_coef(model, labels)
+
+    def _publish(
+        self,
+        X: Matrix,
+        kernel: Kernel | None,
+        layout: Layout | None,
+        machines: list[Machine],
+        targets: NDArray,
+    ) -> None:
+        super()._publish(X, kernel, layout, machines, targets)
+        sigmoids = np.array([machine.sigmoid for machine in machines if self.probability])
+        self.probA_, self.probB_ = (sigmoids.reshape(-1, 2) * self._libsvm_signs()).T.copy()
+
+    def _libsvm_signs(self) -> NDArray:
+        """Between a logit's slope and offset, and LIBSVM's A and B for the pair's first class."""
+        return np.array([-1.0, 1.0 if len(self.classes_) == 2 else -1.0])
+
+    def _scores(self, X: Matrix, workers: Workers) -> NDArray:
+        values, n_classes = self._model.decide(X, workers), len(self.classes_)
+        if n_classes == 2:
+            return values[0]
+        if self._paired and self.decision_function_shape == "ovr":
+            values = multiclass.class_scores(values, n_classes)
+        return np.ascontiguousarray(values.T)
+
+    def _probabilities(self, X: Matrix, workers: Workers) -> NDArray:
+        sigmoids = np.column_stack([self.probA_, self.probB_]) * self._libsvm_signs()
+        live = self.n_support_ > 0 if self.n_support_.any() else self.n_support_ == 0
+        return probabilities(self._model.decide(X, workers), sigmoids, live, self._paired)
+
+    def _labels(self, X: Matrix, workers: Workers) -> NDArray:
+        n_classes = len(self.classes_)
+        if self.probability and len(self.probA_):
+            return self._probabilities(X, workers).argmax(axis=1)
+        if n_classes == 2:
+            return (self._model.decide(X, workers, signs_only=True)[0] > 0).view(np.int8)
+        if self._paired and self.multiclass == "dag":
+            return multiclass.walk_dag(self._pair_decider(X, workers), X.shape[0], n_classes)
+        if self.break_ties or not self._paired:
+            return self._scores(X, workers).argmax(axis=1)
+        values = self._model.decide(X, workers, signs_only=True)
+        return multiclass.votes(values, n_classes).argmax(axis=0)
+
+    def _pair_decider(self, X: Matrix, workers: Workers) -> Callable[[NDArray], NDArray]:
+        model, rows = self._model, np.arange(X.shape[0])
+        entries_per_node = len(rows) * len(model.support) / len(model.intercept)
+        if model.kernel and not model.is_linear and entries_per_node > DAG_ENTRIES_PER_NODE:
+            return lambda pairs: model.decide_chosen(X, pairs, workers)
+        values = model.decide(X, workers, signs_only=True)
+        return lambda pairs: values[pairs, rows]
+
+
+@documented
+class SVC(KernelClassifier):
+    """Support vector classification.
+
+    Parameters
+    ----------
+    {C}
+    {kernel}
+    {kernel_shape}
+    {class_weight}
+    {classifier}
+    {solver}
+    {n_jobs}
+
+    Attributes
+    ----------
+    {classes}
+    {fitted}
+
+    Examples
+    --------
+    >>> from fastsmo import SVC
+    >>> SVC().fit([[0, 0], [0, 1], [3, 3], [3, 4]], [0, 0, 1, 1]).predict([[2, 3]])
+    array([1])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KernelClassifier._parameter_constraints,
+        "C": COST,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 512,
+        class_weight: dict | str | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        multiclass: str = "ovo",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.multiclass = multiclass
+        self.n_jobs = n_jobs
+
+    def _problem(
+        self, samples: NDArray, positive: NDArray, weights: NDArray, class_weights: NDArray
+    ) -> Problem:
+        return formulations.classification(samples, positive, self.C * weights * class_weights)
+
+
+@documented
+class NuSVC(KernelClassifier):
+    """Support vector classification, set by the share of rows that may violate the margin.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the rows violate the margin, and at least this share are support
+        vectors. In (0, 1].
+    {kernel}
+    {kernel_shape}
+    {class_weight}
+    {classifier}
+    {solver}
+    {n_jobs}
+
+    Attributes
+    ----------
+    {classes}
+    {fitted}
+
+    Examples
+    --------
+    >>> from fastsmo import NuSVC
+    >>> NuSVC().fit([[0, 0], [0, 1], [3, 3], [3, 4]], [0, 0, 1, 1]).predict([[2, 3]])
+    array([1])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **KernelClassifier._parameter_constraints,
+        "nu": NU,
+    }
+    _one_class_prefix: ClassVar[str] = "specified nu is infeasible. "
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 512,
+        class_weight: dict | str | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        multiclass: str = "ovo",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.multiclass = multiclass
+        self.n_jobs = n_jobs
+
+    def _problem(
+        self, samples: NDArray, positive: NDArray, weights: NDArray, class_weights: NDArray
+    ) -> Problem:
+        total = self.nu * weights.sum()
+        return formulations.nu_classification(samples, positive, weights * class_weights, total)

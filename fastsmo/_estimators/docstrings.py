@@ -1,0 +1,94 @@
+"""Docstring passages that several estimators share, so that each is written once."""
+
+from collections.abc import Callable
+from inspect import cleandoc
+from typing import TypeVar
+
+Documented = TypeVar("Documented", bound=Callable)
+
+PASSAGES = {
+    "C": """
+        C : float, default=1.0
+            The cost of a margin violation. A larger C fits the training rows more closely, and
+            ``np.inf`` allows no violation.""",
+    "kernel": """
+        kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+            A callable takes two sequences of samples, and returns their kernel matrix.""",
+    "kernel_shape": """
+        degree : int, default=3
+            The power of the "poly" kernel, ``(gamma * x.z + coef0) ** degree``.
+        gamma : {"scale", "auto"} or float, default="scale"
+            The scale of "rbf", "poly" and "sigmoid". "scale" is ``1 / (n_features * X.var())``,
+            and "auto" is ``1 / n_features``.
+        coef0 : float, default=0.0
+            The constant in "poly" and "sigmoid".""",
+    "solver": """
+        tol : float, default=1e-3
+            The largest KKT gap, in float64, that counts as converged.
+        shrinking : bool, default=True
+            Whether to set aside rows that have settled. It changes only the time.
+        cache_size : float, default=512
+            The most memory for kernel values, in MB. It is used only where it saves time.
+        verbose : bool, default=False
+            Whether to show a progress bar.
+        max_iter : int, default=-1
+            The most pair updates for each problem. With -1, only a hopeless fit is cut short.""",
+    "n_jobs": """
+        n_jobs : int, default=None
+            The number of threads. None is all cores, or this process's share of them inside a
+            joblib worker or under ``NUMBA_NUM_THREADS`` or ``OMP_NUM_THREADS``.""",
+    "class_weight": """
+        class_weight : dict or "balanced", default=None
+            Scales the cost for each class. "balanced" gives all classes the same total.""",
+    "classifier": """
+        probability : bool, default=False
+            Whether to fit `predict_proba`. `predict` then gives the most probable class.
+        multiclass : {"ovo", "ovr", "dag"}, default="ovo"
+            With over two classes: a vote among all pairs, one machine for each class against the
+            rest, or the pairs as a knock-out.
+        decision_function_shape : {"ovr", "ovo"}, default="ovr"
+            Whether `decision_function` has a column for each class, or for each pair.
+        break_ties : bool, default=False
+            Whether decision values break a tied vote. Otherwise the first class wins.
+        random_state : int or RandomState, default=None
+            Seeds the folds behind the probabilities. None is a fixed seed.""",
+    "classes": """
+        classes_ : ndarray of shape (n_classes,)
+            The labels, sorted.
+        class_weight_ : ndarray of shape (n_classes,)
+            The weight of each class.
+        probA_, probB_ : ndarray of shape (n_problems,)
+            The sigmoids behind the probabilities, as in LIBSVM. Empty without ``probability``.""",
+    "fitted": """
+        support_ : ndarray of shape (n_vectors,)
+            The training rows that are support vectors, sorted by class.
+        support_vectors_ : ndarray or sparse matrix of shape (n_vectors, n_features)
+            Those rows. Empty for a kernel that is not built in.
+        n_support_ : ndarray
+            The number of support vectors in each class, or in all.
+        dual_coef_ : ndarray or sparse matrix
+            Their signed coefficients, in scikit-learn's layout.
+        intercept_ : ndarray of shape (n_problems,)
+            The constant in each decision function.
+        coef_ : ndarray or sparse matrix of shape (n_problems, n_features)
+            The weights of the features, for the linear kernel.
+        n_iter_ : int, or ndarray of shape (n_problems,) for a classifier
+            The number of pair updates.
+        kkt_gap_ : ndarray of shape (n_problems,)
+            How far each problem is from its optimum. At most `tol`, unless `fit` warned.
+        objective_ : ndarray of shape (n_problems,)
+            The dual objectives, with LIBSVM's sign.
+        gap_history_ : ndarray of shape (n_points, 2)
+            Steps and gap on the way, for the problem that took the most steps.
+        fit_status_ : int
+            0 if every problem converged, else 1.""",
+}
+
+
+def documented(item: Documented) -> Documented:
+    """Replaces each line `{name}` of the docstring by that passage."""
+    lines = cleandoc(item.__doc__ or "").splitlines()
+    item.__doc__ = "\n".join(
+        cleandoc(PASSAGES[line[1:-1]]) if line.startswith("{") else line for line in lines
+    )
+    return item

@@ -1,0 +1,40 @@
+"""The warnings of a kernel fit, each with what to change."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastsmo._models.machine import Machine
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._solvers.problem import Stop
+
+SCALING = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+
+
+def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
+    short = [machine for machine in machines if machine.stop is not Stop.CONVERGED]
+    if not short:
+        return
+    worst = max(short, key=lambda machine: machine.gap)
+    looser = "lower C" if hasattr(estimator, "C") else "raise nu"
+    if worst.stop is Stop.MAX_ITER:
+        cause, remedy = f"(max_iter={estimator.max_iter})", "raise max_iter"
+    elif worst.stop is Stop.TOO_SLOW:
+        cause, remedy = f"after {worst.n_steps} steps", f"{looser}, or set a higher max_iter"
+    else:
+        cause, remedy = "as float64 cannot resolve tol at this scale", f"{looser}, or raise tol"
+    hard = getattr(estimator, "C", 0) == np.inf
+    warnings.warn(
+        f"Solver terminated early {cause}.  {SCALING} Scaling usually helps most; otherwise "
+        f"{remedy}. The KKT gap is {worst.gap:.1e}, for tol={estimator.tol}."
+        + (" With C=inf, the likely cause is that the data are not separable." if hard else ""),
+        ConvergenceWarning,
+        stacklevel=4,
+    )
+
+
+def warn_if_diagonal(X: Matrix, kernel: Kernel | None, machines: list[Machine]) -> None:
+    pass

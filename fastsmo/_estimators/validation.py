@@ -1,0 +1,155 @@
+"""What users hand in, checked and put in the forms that compiled code can trust."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d, compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from fastsmo._solvers.matrix import Matrix
+
+FLOATS = [np.float64, np.float32]  # float32 is read as it is; anything else becomes float64
+MOST_CLASSES = 1000  # or half the rows, if that is more
+MOST_FEATURES = 2**28  # a few arrays have an entry for each feature, used or not
+
+
+@contextmanager
+def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
+
+
+def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
+    """X as a `Matrix`. With `reset`, the estimator learns its features; else they must match."""
+    if _is_clean(estimator, X, reset):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return X
+    if sp.issparse(X) and X.ndim == 2 and X.format in ("csr", "csc"):
+        X = _canonical(X)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=FLOATS, order="C")
+    if X.shape[1] > MOST_FEATURES:
+        raise ValueError(f"X has {X.shape[1]} features, and the limit is {MOST_FEATURES}.")
+    return np.asarray(X) if not sp.issparse(X) else X if X.has_canonical_format else _canonical(X)
+
+
+def _is_clean(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
+    """A small array with nothing to convert or report. Full validation would outlast its work."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and 0 < X.size <= 2**16
+        and X.dtype in FLOATS
+        and X.flags.c_contiguous
+        and "feature_names_in_" not in vars(estimator)
+        and (reset or X.shape[1] == estimator.n_features_in_)
+        and bool(np.isfinite(X).all())
+    )
+
+
+def _canonical(X: Any) -> Any:
+    """Indices in range, sorted and without repeats, and the caller's arrays untouched."""
+    X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)  # forgets what X claims of itself
+    try:
+        X.check_format(full_check=True)
+    except ValueError as fault:
+        raise ValueError(f"X is not a valid sparse matrix: {fault}") from None
+    if not X.has_canonical_format:
+        X = X.astype(np.float64, copy=True) if X.dtype != bool else X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def check_targets(
+    estimator: BaseEstimator, y: ArrayLike | None, n_rows: int, dtype: Any
+) -> NDArray:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"):
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y")
+    targets = np.asarray(y, dtype)
+    if len(targets) != n_rows:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {n_rows} and y has {len(targets)}."
+        )
+    return targets
+
+
+def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
+    """The sorted classes, and each row's index among them."""
+    try:
+        classes, labels = np.unique(y, return_inverse=True)
+    except TypeError:
+        raise ValueError("Unknown label type: y has missing labels, or mixes types.") from None
+    too_many = len(classes) > max(MOST_CLASSES, len(y) // 2)
+    if y.dtype.kind not in "iubU" and not too_many:
+        check_classification_targets(y)
+    if too_many:
+        raise ValueError(
+            f"Unknown label type: y has {len(classes)} classes in {len(y)} rows, which looks like "
+            "a continuous target. For regression, use SVR or LinearSVR."
+        )
+    return classes, labels
+
+
+def require_two_classes(classes: NDArray) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            "The number of classes has to be greater than one; got 1 class: "
+            f"every label is {classes.tolist()[0]!r}."
+        )
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
+    """A weight for each row, with negative ones as zero."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, int | float | np.number):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not (weights > 0).any():
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. "
+            "At least one sample weight must be above zero."
+        )
+    return np.maximum(weights, 0.0)
+
+
+def class_weights(
+    class_weight: dict | str | None, classes: NDArray, labels: NDArray, weights: NDArray | None
+) -> NDArray:
+    """A weight for each class. "balanced" counts the rows, or adds up their `weights`."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        totals = np.bincount(labels, weights, len(classes))
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    by_class = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not np.all((by_class >= 0) & np.isfinite(by_class)):
+        raise ValueError(f"class_weight must be finite and not negative, but is {class_weight}.")
+    return by_class
+
+
+def require_two_weighted_classes(labels: NDArray, weights: NDArray, prefix: str = "") -> None:
+    weighted = labels[weights > 0]
+    if len(weighted) == 0 or weighted.min() == weighted.max():
+        raise ValueError(
+            f"{prefix}Invalid input - all samples with positive weights belong to the same class. "
+            "Check sample_weight and class_weight."
+        )

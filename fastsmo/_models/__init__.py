@@ -1,0 +1,1 @@
+"""Many binary problems turned into one fitted model of plain arrays."""

@@ -1,0 +1,86 @@
+"""A fitted kernel model: plain arrays, and the decision values that they give."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from fastsmo._models.machine import Machine
+from fastsmo._solvers.expansion import Expansion
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix, as_dense
+from fastsmo._solvers.workers import Workers
+
+DENSE_COEF_ENTRIES = 2**23  # up to 64 MB, a sparse linear model predicts from a dense copy
+
+
+@dataclass(frozen=True)
+class KernelModel:
+    """Machine m gives Σ coefficients[m, i] K(vectors[i], x) + intercept[m]."""
+
+    kernel: Kernel | None  # None: rows hold the kernel's values with all the training rows
+    support: NDArray  # the vectors' rows in the training set
+    vectors: Matrix
+    coefficients: sp.csr_array
+    intercept: NDArray
+    tol: float  # decision values are within a quarter of this
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kernel is not None and self.kernel.name == "linear"
+
+    @cached_property
+    def coef(self) -> Matrix:
+        """The linear kernel's weights: (machines, features), sparse if the vectors are."""
+        return self.coefficients @ self.vectors
+
+    def decide(self, X: Matrix, workers: Workers, *, signs_only: bool = False) -> NDArray:
+        """(machines, rows). With `signs_only`, a value far from zero may be less exact."""
+        if self.kernel is None:
+            sums = self.coefficients @ X[:, self.support].T
+        elif self.is_linear:
+            sums = as_dense(X @ self._weights).T
+        else:
+            sums = self.expansion.sums(X, workers, -self.intercept if signs_only else None)
+        return _finite(sums + self.intercept[:, None])
+
+    def decide_chosen(self, X: Matrix, machines: NDArray, workers: Workers) -> NDArray:
+        """For each row, the value of its own machine. Only for a built-in, non-linear kernel."""
+        return _finite(self.expansion.chosen_sums(X, machines, workers) + self.intercept[machines])
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        assert self.kernel is not None
+        return Expansion(self.kernel, self.vectors, self.coefficients, self.tol / 4)
+
+    @cached_property
+    def _weights(self) -> Matrix:
+        if np.prod(self.coef.shape) > DENSE_COEF_ENTRIES and sp.issparse(self.coef):
+            return sp.csr_array(self.coef.T)
+        return np.ascontiguousarray(as_dense(self.coef).T)
+
+
+def _finite(values: NDArray) -> NDArray:
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel overflows on these rows. Scale them like the training rows.")
+    return values
+
+
+def gather_machines(machines: list[Machine], rank: NDArray) -> tuple[NDArray, sp.csr_array]:
+    """The rows that support any machine, sorted by `rank`, and the coefficients on those rows."""
+    used = np.concatenate([machine.support for machine in machines])
+    support = np.flatnonzero(np.bincount(used, minlength=len(rank)))
+    support = support[np.argsort(rank[support], kind="stable")]
+    column_of = np.empty(len(rank), np.intp)
+    column_of[support] = np.arange(len(support))
+    values = np.concatenate([machine.coefficients for machine in machines])
+    starts = np.cumsum([0, *(len(machine.support) for machine in machines)])
+    coefficients = sp.csr_array((values, column_of[used], starts), (len(machines), len(support)))
+    coefficients.sort_indices()
+    return support, coefficients

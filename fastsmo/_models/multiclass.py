@@ -1,0 +1,77 @@
+"""Many classes as binary machines: which rows each one gets, and how their answers combine."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+
+@lru_cache(maxsize=8)
+def class_pairs(n_classes: int) -> tuple[NDArray, NDArray]:
+    """The first and the second class of each pair."""
+    first, second = np.triu_indices(n_classes, 1)
+    return first, second
+
+
+def sides(n_classes: int, paired: bool) -> list[tuple[int, int | None]]:
+    """Each machine's positive class, and its negative class or None for all the rest."""
+    if n_classes == 2:
+        return [(1, 0)]  # scikit-learn's sign for two classes is the opposite of that for more
+    if paired:
+        return list(zip(*(side.tolist() for side in class_pairs(n_classes)), strict=True))
+    return [(label, None) for label in range(n_classes)]
+
+
+@lru_cache(maxsize=8)
+def _incidence(n_classes: int) -> sp.csr_array:
+    """(classes, pairs): +1 for a pair's first class, and -1 for its second."""
+    first, second = class_pairs(n_classes)
+    signs, pairs = np.repeat([1.0, -1.0], len(first)), np.tile(np.arange(len(first)), 2)
+    return sp.csr_array((signs, (np.concatenate([first, second]), pairs)))
+
+
+def votes(decisions: NDArray, n_classes: int) -> NDArray:
+    """(classes, rows) from (pairs, rows). Class c is second in c pairs."""
+    return _incidence(n_classes) @ (decisions > 0) + np.arange(n_classes)[:, None]
+
+
+def class_scores(decisions: NDArray, n_classes: int) -> NDArray:
+    """The votes, plus the summed decision values squeezed into ±1/3, so that they only break ties."""
+    confidence = _incidence(n_classes) @ decisions
+    return votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def walk_dag(decide: Callable[[NDArray], NDArray], n_rows: int, n_classes: int) -> NDArray:
+    """Each row's last class standing, when the first and the last that remain meet in turn.
+
+    `decide` takes a pair for each row, and gives its value for that row. See Platt, Cristianini and
+    Shawe-Taylor, "Large margin DAGs for multiclass classification" (2000).
+    """
+    first = np.zeros(n_rows, np.intp)
+    for distance in range(n_classes - 1, 0, -1):
+        first += decide(first * (2 * n_classes - first - 1) // 2 + distance - 1) <= 0
+    return first
+
+
+def to_dual_coef(coefficients: sp.csr_array, labels: NDArray, n_classes: int) -> NDArray:
+    """LIBSVM's layout of (pairs, vectors): a vector's column lists its opponents in order."""
+    entries = coefficients.tocoo()
+    first, second = class_pairs(n_classes)
+    own = labels[entries.col]
+    opponent = first[entries.row] + second[entries.row] - own
+    dual_coef = np.zeros((n_classes - 1, len(labels)))
+    dual_coef[opponent - (opponent > own), entries.col] = entries.data
+    return dual_coef
+
+
+def from_dual_coef(dual_coef: NDArray, labels: NDArray, n_classes: int) -> sp.csr_array:
+    """The inverse of `to_dual_coef`."""
+    rows, vectors = np.nonzero(dual_coef)
+    own = labels[vectors]
+    opponent = rows + (rows >= own)
+    first, second = np.minimum(own, opponent), np.maximum(own, opponent)
+    pairs = first * (2 * n_classes - first - 1) // 2 + second - first - 1
+    shape = n_classes * (n_classes - 1) // 2, len(labels)
+    return sp.csr_array((dual_coef[rows, vectors], (pairs, vectors)), shape=shape)

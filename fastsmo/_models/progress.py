@@ -1,0 +1,37 @@
+"""The progress bar of `verbose=True`."""
+
+import threading
+from typing import Any, Self
+
+
+class Progress:
+    """Counts finished problems and shows the latest gap, from any thread. Silent unless `shown`."""
+
+    def __init__(self, shown: bool = False, title: str = "", total: int = 1, unit: str = "problem"):
+        self._bar: Any = None
+        self._lock = threading.Lock()
+        if shown:
+            from tqdm.auto import tqdm  # in Jupyter, this imports the widgets, which is slow
+
+            # With miniters at zero, an update that adds nothing still redraws now and then.
+            self._bar = tqdm(total=total, desc=title, unit=unit, miniters=0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def show_gap(self, gap: float) -> None:
+        self._update(0, gap)
+
+    def finish_one(self, gap: float | None = None) -> None:
+        self._update(1, gap)
+
+    def _update(self, n_finished: int, gap: float | None) -> None:
+        if self._bar is not None:
+            with self._lock:
+                if gap is not None:
+                    self._bar.set_postfix_str(f"gap={gap:.1e}", refresh=False)
+                self._bar.update(n_finished)

@@ -1,0 +1,78 @@
+"""All the binary problems of one fit, solved side by side on one kernel matrix."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._models.machine import Machine, solve
+from fastsmo._models.probability import calibrate
+from fastsmo._models.progress import Progress
+from fastsmo._solvers.decomposition import Settings, with_cache
+from fastsmo._solvers.gram import ComputedGram, Gram
+from fastsmo._solvers.problem import Problem
+
+TINY = 256  # rows; the first block would need all their entries anyway
+
+
+@dataclass(frozen=True)
+class Task:
+    """A problem that is set up only when its turn comes, or a machine that needs no training."""
+
+    set_up: Callable[[], Problem] | Machine
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    weights: NDArray
+    seed: int
+
+
+def train(
+    gram: Gram,
+    tasks: Sequence[Task],
+    settings: Settings,
+    progress: Progress,
+    calibration: Calibration | None = None,
+) -> list[Machine]:
+    n_rows, workers = len(gram.diagonal), gram.workers
+    shared = len(tasks) > 1 and all(task.size in (0, tasks[-1].size) for task in tasks)
+    shared = shared and 2 * tasks[-1].size > 1.5 * n_rows
+    if isinstance(gram, ComputedGram) and _pays_to_store(gram, shared, settings.cache_bytes):
+        gram = gram.stored()
+    # One-vs-rest problems all want the same dear rows, so they take turns with a single cache.
+    in_turn = shared and isinstance(gram, ComputedGram) and gram.is_dear
+    if in_turn:
+        gram = with_cache(gram, np.arange(n_rows), settings.cache_bytes)
+    n_at_once = 1 if in_turn else min(len(tasks), workers.n_threads)
+    settings = replace(
+        settings, cache_bytes=settings.cache_bytes / n_at_once, on_round=progress.show_gap
+    )
+
+    def run(index: int) -> Machine:
+        machine = tasks[index].set_up
+        if not isinstance(machine, Machine):
+            problem = machine()
+            cached = with_cache(gram, problem.samples, settings.cache_bytes)
+            solution = solve(cached, problem, settings)
+            machine = Machine.of(problem, solution)
+            if calibration:
+                weights, seed = calibration.weights, calibration.seed + index
+                sigmoid = calibrate(cached, problem, solution, settings, weights, seed)
+                machine = replace(machine, sigmoid=sigmoid)
+        progress.finish_one(machine.gap)
+        return machine
+
+    order = sorted(range(len(tasks)), key=lambda index: -tasks[index].size)
+    machines = [run(index) for index in order] if in_turn else workers.map(run, order)
+    return [machines[position] for position in np.argsort(order)]
+
+
+def _pays_to_store(gram: ComputedGram, shared: bool, cache_bytes: float) -> bool:
+    """Whether most entries will be needed. Then symmetry gives half of them for nothing."""
+    n_rows = len(gram.diagonal)
+    mostly_support = gram.layout.n_features >= n_rows  # in so many dimensions, few rows are inner
+    wanted = n_rows <= TINY or (gram.is_dear and (mostly_support or shared))
+    return wanted and gram.bytes_to_store() <= cache_bytes

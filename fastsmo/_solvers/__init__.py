@@ -1,0 +1,1 @@
+"""One binary problem taken to its optimum."""

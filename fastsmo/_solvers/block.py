@@ -1,0 +1,77 @@
+"""One block of variables taken towards its own optimum, while all others are held."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._compiled.block_rows import BlockRows
+from fastsmo._compiled.newton import descend_face
+from fastsmo._compiled.selection import Variables
+from fastsmo._compiled.smo import Block, open_block, take_steps
+from fastsmo._compiled.tiles import STRIP_BYTES
+from fastsmo._solvers.gram import Gram
+from fastsmo._solvers.tiling import padded
+
+# Costs are modelled and never measured, so that every run takes the same path.
+STEP_SECONDS, MEMBER_SECONDS = 80e-9, 0.07e-9  # an SMO step: fixed, and per byte of a row
+NEWTON_SECONDS, FLOP_SECONDS = 40e-6, 0.12e-9  # a Newton descent: fixed, and per multiply-add
+BLOCK_SECONDS = 0.02  # then the outer loop gets a turn, to shrink and to see Ctrl-C
+SLOW_STEPS = 4  # steps for each free variable, from which SMO counts as crawling
+MOST_FREE = 1200  # a larger factorisation would keep Ctrl-C waiting
+
+
+def solve_block(
+    gram: Gram,
+    samples: NDArray,
+    diagonal: NDArray,
+    variables: Variables,
+    members: NDArray,
+    levels: NDArray,
+    tol: float,
+    max_steps: int,
+) -> int:
+    """Moves `variables.beta[members]`, and returns the number of pair updates."""
+    size, n_groups = len(members), len(levels)
+    length = padded(size, STRIP_BYTES // gram.dtype.itemsize)
+    scratch, epsilon = gram.workers.scratch, float(np.finfo(gram.dtype).eps)
+    lines = scratch("block", (3 + 2 * n_groups) * length, gram.dtype).reshape(-1, length)
+    block = Block(members, *lines[:3], lines[3 : 3 + n_groups], lines[3 + n_groups :])
+    open_block(variables, diagonal, levels, block)
+    place_of = np.full(size + 1, -1)
+    place_of[-1] = 0
+    rows = BlockRows(scratch("rows", size * length, gram.dtype).reshape(size, length), place_of)
+    source = gram.source(samples[members % len(samples)], rows)
+    flattest = epsilon * max(abs(float(np.sort(block.diagonal[:size])[size // 2])), epsilon**4)
+
+    step_seconds = STEP_SECONDS + MEMBER_SECONDS * length * gram.dtype.itemsize
+    n_steps, seconds, burst = 0, 0.0, max(size, int(NEWTON_SECONDS / step_seconds))
+    since_newton = 0
+    while seconds < BLOCK_SECONDS and n_steps < max_steps:
+        allowed = min(burst, max_steps - n_steps, int(BLOCK_SECONDS / step_seconds))
+        taken = take_steps(variables, block, rows, source, flattest, tol, allowed)
+        n_steps, since_newton = n_steps + taken, since_newton + taken
+        seconds += taken * step_seconds
+        if taken < allowed or n_steps == max_steps:
+            break
+        free = np.nonzero(block.rise_bar + block.fall_bar == 0)[1]
+        free = free[place_of[free] >= 0]
+        cost = NEWTON_SECONDS + FLOP_SECONDS * len(free) * (len(free) ** 2 / 6 + 3 * length)
+        # Newton gets no more time than SMO has had, so at worst it doubles the work.
+        due = max(SLOW_STEPS * len(free), int(cost / step_seconds))
+        if since_newton >= due and 2 < len(free) <= MOST_FREE:
+            _descend(variables, block, rows, free, epsilon, gram)
+            since_newton, seconds = 0, seconds + cost
+        burst = max(due - since_newton, len(free), 64)
+    return n_steps
+
+
+def _descend(
+    variables: Variables, block: Block, rows: BlockRows, free: NDArray, epsilon: float, gram: Gram
+) -> None:
+    factor = gram.workers.scratch("factor", len(free) * padded(len(free)), np.float64)
+    factor[:] = 0.0
+    # A random symmetric matrix of errors has eigenvalues of up to 2 √size times an entry.
+    ridge = max(4 * epsilon, 1e-12) * np.sqrt(len(free))
+    groups = variables.group[block.members[free]]
+    vectors = np.zeros((5, len(block.residual)))
+    factor = factor.reshape(len(free), -1)
+    descend_face(variables, block, rows, free, groups, ridge, factor, vectors, 16 + len(free) // 8)

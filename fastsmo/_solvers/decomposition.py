@@ -1,0 +1,203 @@
+"""The outer loop: choose a block of the worst variables, solve it, and update all outputs.
+
+It follows Joachims, "Making large-scale SVM learning practical" (1999), with large blocks, so that
+kernel values are computed in tiles and only for the variables that moved.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._compiled.selection import BINS, Variables, choose_violators, find_extremes
+from fastsmo._solvers.block import solve_block
+from fastsmo._solvers.cache import RowCache
+from fastsmo._solvers.gram import ComputedGram, Gram
+from fastsmo._solvers.precision import Verifier
+from fastsmo._solvers.problem import Problem, Solution, Stop, find_levels, middles
+from fastsmo._solvers.shrinking import Shrinker
+
+BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
+FRESH = 1024  # new variables in a block, when their rows are made only on demand
+FRESH_DEAR = 256  # the same, when each costs a dear row of the block at once
+BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others will disturb it
+# The worst violators lie close together, and a few steps mend them all. So while variables mostly
+# jump to their bounds, up to this share of a block is drawn from all over.
+MOST_SPREAD = 0.9
+AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
+MOST_CORRECTIONS = 6  # after this many, float32 is too coarse for the problem
+# With no `max_iter`, a fit still ends: after this many steps for each sample, or in all.
+STEPS_PER_SAMPLE, FEWEST_STEPS = 5000, 10**7
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float = 1e-3
+    max_iter: int = -1
+    shrinking: bool = True
+    cache_bytes: float = 2**28
+    verified: bool = True  # if not, the gap is taken as float32 gives it
+    on_round: Callable[[float], None] | None = None  # is told the gap
+
+
+def with_cache(gram: Gram, samples: NDArray, n_bytes: float) -> Gram:
+    if isinstance(gram, ComputedGram) and gram.is_dear:
+        return RowCache(gram, samples, n_bytes)
+    return gram
+
+
+class Decomposition:
+    """Solves one problem. `known` is any (coefficients, outputs) near its start, to save work."""
+
+    def __init__(
+        self,
+        gram: Gram,
+        problem: Problem,
+        settings: Settings,
+        known: tuple[NDArray, NDArray] | None = None,
+    ) -> None:
+        self.problem, self.settings, self.tol = problem, settings, settings.tol * problem.tol_scale
+        n_samples = len(problem.samples)
+        beta, output = problem.start.copy(), np.zeros(n_samples)
+        self.variables = Variables(
+            problem.target, problem.lower, problem.upper, problem.group, beta, output
+        )
+        self.shrinker = Shrinker(problem, self.variables)
+        self.extremes = np.empty((problem.n_groups, 2))
+        self.free = np.zeros(0, np.intp)  # the last block's free variables
+        self.spread = MOST_SPREAD
+        self.n_steps = 0
+        self.history: list[tuple[int, float]] = []
+        self.max_steps = settings.max_iter
+        if settings.max_iter < 0:
+            self.max_steps = max(FEWEST_STEPS, STEPS_PER_SAMPLE * n_samples)
+        self._use(gram, known)
+
+    def solve(self) -> Solution:
+        for _ in range(MOST_CORRECTIONS):
+            stop = self._descend()
+            if self.gram.dtype == np.float64 or stop is Stop.ROUNDING:
+                break
+            gap = self._verified_gap() if self.settings.verified else 0.0
+            if gap <= self.tol or stop is not Stop.CONVERGED:
+                return self._solution(stop)
+        if self.gram.dtype != np.float64:
+            self._use(self.gram.in_double(), None)
+            stop = self._descend()
+        if stop is Stop.CONVERGED and self._noise() > self.tol:
+            stop = Stop.ROUNDING
+        return self._solution(stop)
+
+    def _use(self, gram: Gram, known: tuple[NDArray, NDArray] | None) -> None:
+        problem, output = self.problem, self.variables.output
+        self.gram = with_cache(gram, problem.samples, self.settings.cache_bytes)
+        self.diagonal = gram.diagonal[problem.samples]
+        self.verifier = Verifier(self.gram, problem, self.variables)
+        coefficients, output[:] = known or (0.0, 0.0)
+        self._update(np.arange(len(output)), problem.per_sample(self.variables.beta) - coefficients)
+
+    def _descend(self) -> Stop:
+        """Solves blocks until all samples are within `tol`, as far as this precision can tell."""
+        goal, stop = AIM * self.tol, None
+        while True:
+            self.gram.workers.check()
+            gap = self._gap()
+            if gap > goal and self.n_steps:
+                goal = max(goal, self._noise())
+            if gap > goal and self.n_steps >= self.max_steps:
+                stop = Stop.MAX_ITER if self.settings.max_iter >= 0 else Stop.TOO_SLOW
+            if stop or gap <= goal:
+                if not self.shrinker.is_shrunk:
+                    return stop or Stop.CONVERGED
+                self.shrinker.restore(self.gram)
+                continue
+            self.history.append((self.n_steps, gap))
+            if self.settings.on_round:
+                self.settings.on_round(gap)
+            if self.settings.shrinking and self.n_steps:
+                self.shrinker.shrink(self.extremes)
+            if not self._improve(gap, goal):
+                stop = Stop.ROUNDING
+
+    def _improve(self, gap: float, goal: float) -> bool:
+        """Solves one block. False if rounding or overflow kept it from moving."""
+        problem, beta = self.problem, self.variables.beta
+        if isinstance(self.gram, RowCache):
+            self.gram.focus(problem.samples[self.shrinker.active])
+        members, is_whole = self._choose_block()
+        before = beta[members]
+        tol = 0.98 * max(goal, 0.0 if is_whole else BLOCK_GAP * gap)
+        self.n_steps += solve_block(
+            self.gram,
+            problem.samples,
+            self.diagonal,
+            self.variables,
+            members,
+            middles(self.extremes),
+            tol,
+            self.max_steps - self.n_steps,
+        )
+        after = beta[members]
+        moved = after != before
+        if not (np.abs(after).max() < 1e150 and moved.any()):
+            beta[members] = before
+            return False
+        is_free = (after > problem.lower[members]) & (after < problem.upper[members])
+        self.free = members[is_free]
+        self.spread = MOST_SPREAD * (
+            1 - np.count_nonzero(is_free & moved) / np.count_nonzero(moved)
+        )
+        self._update(members % len(problem.samples), after - before)
+        return True
+
+    def _choose_block(self) -> tuple[NDArray, bool]:
+        """The block's variables, and whether they are all the active ones."""
+        active, n_samples = self.shrinker.active, len(self.problem.samples)
+        n_variables = len(self.variables.beta)
+        most = math.isqrt(BLOCK_BYTES // self.gram.dtype.itemsize)
+        fresh = FRESH_DEAR if isinstance(self.gram, RowCache) else FRESH
+        if len(active) * (n_variables // n_samples) <= min(most, len(self.free) + 2 * fresh):
+            return (np.arange(0, n_variables, n_samples)[:, None] + active).ravel(), True
+        chosen = np.zeros(n_variables, bool)
+        is_active = np.zeros(n_samples, bool)
+        is_active[active] = True
+        kept = self.free[is_active[self.free % n_samples]]
+        if len(kept) > most - fresh:
+            kept = np.roll(kept, len(self.history) * 613)[: most - fresh]
+        chosen[kept] = True
+        counts = np.zeros((2 * len(self.extremes), BINS + 1))
+        ranks = np.empty(n_variables, np.uint16)
+        quota = fresh // len(counts)
+        choose_violators(
+            self.variables, active, self.extremes, quota, self.spread, ranks, counts, chosen
+        )
+        return np.flatnonzero(chosen), False
+
+    def _update(self, movers: NDArray, change: NDArray) -> None:
+        """Brings the active outputs up to date, after the samples `movers` changed by `change`."""
+        moved, samples, active = change != 0, self.problem.samples, self.shrinker.active
+        if moved.any():
+            rows = samples[movers[moved]]
+            self.variables.output[active] += self.gram.product(rows, change[moved], samples[active])
+
+    def _gap(self) -> float:
+        find_extremes(self.variables, self.shrinker.active, self.extremes)
+        return max(top - bottom for top, bottom in self.extremes.tolist())
+
+    def _noise(self) -> float:
+        return self.verifier.noise(self.free % len(self.problem.samples))
+
+    def _verified_gap(self) -> float:
+        gap = self._gap()
+        while self.verifier.recompute_doubtful(self.extremes, self.tol):
+            if (gap := self._gap()) > self.tol:
+                break
+        return gap
+
+    def _solution(self, stop: Stop) -> Solution:
+        gap, beta, output = max(0.0, self._gap()), self.variables.beta, self.variables.output
+        levels = find_levels(self.problem, beta, output, self.extremes)
+        history = [*self.history, (self.n_steps, gap)]
+        return Solution(beta, output, levels, gap, self.n_steps, stop, history)

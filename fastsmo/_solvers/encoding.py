@@ -1,0 +1,126 @@
+"""Rows of the user's matrix turned into the samples that tiles read.
+
+Each feature is measured from an origin. Where a quarter of its values are equal, that value is the
+origin, so one-hot columns and blank pixels cost nothing even after standardising. Elsewhere it is
+the median, which keeps the digits of data far from zero. The choice ignores how X is stored.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._compiled.samples import Frame, Rows, Samples, encode
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix, as_dense, spread_evenly
+from fastsmo._solvers.workers import Workers
+
+PROBE_ROWS = 64  # enough to tell a common value from a rare one
+CHUNK_FEATURES = 96  # their slots fill 24 KB, which stays in L1
+CHUNK_VALUES = 48  # a shorter loop over a row's values would be mostly overhead
+SECONDS_PER_VALUE = 2.5e-9  # to encode one value
+PIECE_VALUES = 1.5e6  # up to 18 MB of samples
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a probe of the rows says about all of them. It does not depend on the kernel."""
+
+    origin: NDArray
+    shifted: NDArray  # the features where it is not zero
+    row_size: float  # values that a row has left after the shift
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Layout":
+        n_rows, n_features = X.shape
+        # A probe of a few wide rows must stay cheap beside their few kernel entries.
+        probe = X[spread_evenly(n_rows, min(PROBE_ROWS, max(8, n_rows // 8)))]
+        size = probe.shape[0]
+        common = max(2, size // 4)
+        if isinstance(probe, np.ndarray):
+            features, counts = np.arange(n_features), np.count_nonzero(probe, axis=0)
+        else:
+            features, counts = np.unique(probe.indices[probe.data != 0], return_counts=True)
+        shifted = features[counts > max(0, size - common)]
+        ordered = np.sort(as_dense(probe[:, shifted]).T.astype(np.float64, order="C"))
+        repeats = ordered[:, common - 1 :] == ordered[:, : max(0, size - common + 1)]
+        origin = ordered[:, size // 2].copy()
+        if len(modal := np.flatnonzero(repeats.any(axis=1))):
+            # A median that is itself common is the commonest value more often than not.
+            modal = modal[(ordered[modal] == origin[modal, None]).sum(axis=1) < common]
+            origin[modal] = ordered[modal, repeats[modal].argmax(axis=1)]
+        left = counts.sum() - np.count_nonzero(ordered) + (ordered != origin[:, None]).sum()
+        everywhere = np.zeros(n_features)
+        everywhere[shifted] = origin
+        return cls(everywhere, shifted, float(left / size))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.origin)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether to keep the zeros: a full row needs no indices, and runs 1.5 times as fast."""
+        return 1.5 * self.row_size >= self.n_features
+
+    @property
+    def n_chunks(self) -> int:
+        by_values = round((self.n_features if self.is_full else self.row_size) / CHUNK_VALUES)
+        return max(1, min(-(-self.n_features // CHUNK_FEATURES), by_values))
+
+    @property
+    def sum_growth(self) -> float:
+        """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
+        return 1 + 0.5 * float(np.sqrt(self.row_size / self.n_chunks**2 + self.n_chunks))
+
+
+class Encoder:
+    """Makes samples for one kernel, in one precision."""
+
+    def __init__(self, layout: Layout, kernel: Kernel, dtype: type) -> None:
+        self.layout, self.kernel, self.dtype = layout, kernel, np.dtype(dtype)
+        self.function = kernel.function(self.dtype)
+        shifted = np.arange(layout.n_features) if layout.is_full else layout.shifted
+        self._shared_features = shifted.astype(np.uint32)
+        shifted = np.append(shifted, np.iinfo(np.int64).max)
+        chunk_width = -(-layout.n_features // layout.n_chunks)
+        with np.errstate(over="ignore", invalid="ignore"):  # `extent` reports it
+            self.frame: Frame = kernel.frame(layout.origin, shifted, chunk_width)
+
+    def __call__(self, rows: Rows, chosen: NDArray, workers: Workers) -> Samples:
+        lengths = rows.starts[chosen + 1] - rows.starts[chosen]
+        most = np.minimum(lengths + len(self._shared_features), self.layout.n_features)
+        rooms = np.zeros(len(chosen) + 1, np.int64)
+        np.cumsum(most, out=rooms[1:])
+        is_full = self.layout.is_full
+        # Room that zeros leave unused is never touched, and so takes no memory.
+        samples = Samples(
+            values=np.empty(rooms[-1], self.dtype),
+            features=self._shared_features if is_full else np.empty(rooms[-1], np.uint32),
+            starts=np.empty((len(chosen), self.layout.n_chunks + 1), np.int64),
+            is_full=is_full,
+            offsets=np.empty(len(chosen), self.dtype),
+            norms=np.empty(len(chosen)),
+        )
+        workers.map(
+            lambda s: encode(rows, chosen[s], self.frame, samples, s.start, rooms[s.start]),
+            workers.spans(len(chosen), rooms[-1] * SECONDS_PER_VALUE),
+        )
+        return samples
+
+    def pieces(self, n_rows: int) -> list[slice]:
+        """Cuts rows into runs that are small enough to encode at once."""
+        step = max(PROBE_ROWS, int(PIECE_VALUES / (self.layout.row_size + 4)))
+        return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+    def extent(self, samples: Samples) -> NDArray:
+        """A bound on the sizes of the terms in each sample's argument with itself."""
+        if self.kernel.name == "rbf":
+            return samples.norms
+        return samples.norms + 2 * (np.abs(samples.offsets) + abs(self.frame.constant))
+
+    def rounding(self, samples: Samples) -> tuple[NDArray, NDArray]:
+        """Factors a and b, such that rounding puts about a[i] * b[j] on K(i, j)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            sizes, units = self.kernel.rounding(self.extent(samples), self.layout.sum_growth)
+            return sizes, units * float(np.finfo(self.dtype).eps)

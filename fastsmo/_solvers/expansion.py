@@ -1,0 +1,132 @@
+"""Sums of kernel values over fixed vectors, for new rows: the work of prediction."""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from fastsmo._compiled.samples import Rows
+from fastsmo._compiled.tiles import Panel, Weights, fill_tile
+from fastsmo._solvers.encoding import Encoder, Layout
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix, rows_of
+from fastsmo._solvers.precision import error_norm, suits_single
+from fastsmo._solvers.tiling import Tiling, one_output, padded
+from fastsmo._solvers.workers import Workers, aligned_empty
+
+FEW_VECTORS = 256  # float32 would save less than its checks cost
+FEW_ROWS = 12  # these would leave most of a strip's lanes empty, so the vectors take the lanes
+PANEL_BYTES = 2**26  # of packed vectors, kept for that purpose
+
+
+class _Encoded:
+    """The vectors in one precision."""
+
+    def __init__(self, encoder: Encoder, vectors: Matrix, workers: Workers) -> None:
+        self.tiling, self.everything = Tiling(encoder), np.arange(vectors.shape[0])
+        self.samples = encoder(rows_of(vectors), self.everything, workers)
+        self.panel_size = self.tiling.panel_size(len(self.everything))
+        self.has_panel = self.tiling.has_fixed_slots and (
+            encoder.layout.is_full or self.panel_size * encoder.dtype.itemsize <= PANEL_BYTES
+        )
+
+    @cached_property
+    def panel(self) -> Panel:
+        memory = aligned_empty(self.panel_size, self.tiling.dtype)
+        return self.tiling.panel(self.samples, self.everything, memory)
+
+
+class Expansion:
+    """coefficients @ K(vectors, rows), within `tolerance`.
+
+    float32 serves where its rounding allows, and float64 redoes the other rows. That depends on
+    the model and the row, and never on the batch.
+    """
+
+    def __init__(
+        self, kernel: Kernel, vectors: Matrix, coefficients: sp.csr_array, tolerance: float
+    ) -> None:
+        self.kernel, self.vectors, self.coefficients = kernel, vectors, coefficients
+        self.tolerance = tolerance
+        self.weights = Weights(
+            coefficients.data.astype(np.float64),
+            coefficients.indices.astype(np.intp),
+            coefficients.indptr.astype(np.intp),
+        )
+        self._encoded: dict[type, _Encoded] = {}
+
+    def sums(self, X: Matrix, workers: Workers, thresholds: NDArray | None = None) -> NDArray:
+        """(outputs, rows). Given `thresholds`, a sum need only be on the right side of its own."""
+        rows, todo = rows_of(X), np.arange(X.shape[0])
+        if self.vectors.shape[0] == 0:
+            return np.zeros((self.coefficients.shape[0], len(todo)))
+        error = self._single_error(workers)
+        if error is None or (thresholds is None and error[1] > self.tolerance):
+            return self._weigh(np.float64, rows, todo, workers)[0]
+        sums, units = self._weigh(np.float32, rows, todo, workers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            doubt = units * (error[0] + np.abs(sums).max(axis=0) / 4)
+            todo = np.flatnonzero(~(doubt <= self.tolerance))
+            if thresholds is not None and len(todo):
+                clearance = np.abs(sums[:, todo] - thresholds[:, None]).min(axis=0)
+                todo = todo[~(doubt[todo] < clearance)]
+        if len(todo):
+            sums[:, todo] = self._weigh(np.float64, rows, todo, workers)[0]
+        return sums
+
+    def chosen_sums(self, X: Matrix, outputs: NDArray, workers: Workers) -> NDArray:
+        """For each row, the sum of its own output alone, in float64."""
+        encoded, rows, sums = self._in(np.float64, workers), rows_of(X), np.empty(len(outputs))
+
+        def task(output: int) -> None:
+            own, terms = np.flatnonzero(outputs == output), slice(*self.weights.starts[output:][:2])
+            weights, vectors = one_output(self.weights.values[terms]), self.weights.positions[terms]
+            sums[own] = encoded.tiling.weigh_matrix(
+                weights, encoded.samples, vectors, rows, own, workers
+            )[0][0]
+
+        workers.map(task, np.unique(outputs).tolist())
+        return sums
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.vectors)
+
+    def _in(self, dtype: type, workers: Workers) -> _Encoded:
+        if dtype not in self._encoded:
+            encoder = Encoder(self.layout, self.kernel, dtype)
+            self._encoded[dtype] = _Encoded(encoder, self.vectors, workers)
+        return self._encoded[dtype]
+
+    def _single_error(self, workers: Workers) -> tuple[float, float] | None:
+        """float32's error for each rounding unit of a row, and for a typical row; None if unfit."""
+        if "_error" not in self.__dict__:
+            error = None
+            if self.vectors.shape[0] > FEW_VECTORS:
+                encoded = self._in(np.float32, workers)
+                sizes, units = encoded.tiling.encoder.rounding(encoded.samples)
+                if suits_single(sizes, units, 0.0):
+                    values, positions, starts = self.weights
+                    squares = self.coefficients.power(2) @ np.square(sizes)
+                    norm = max(
+                        error_norm(values[a:b], sizes[positions[a:b]], units[positions[a:b]])
+                        for a, b in (starts[output:][:2] for output in np.argsort(squares)[-8:])
+                    )
+                    error = norm, norm * float(np.median(units))
+            self._error = error
+        return self._error
+
+    def _weigh(
+        self, dtype: type, rows: Rows, chosen: NDArray, workers: Workers
+    ) -> tuple[NDArray, NDArray]:
+        """The sums for the `chosen` rows, and those rows' rounding units."""
+        encoded = self._in(dtype, workers)
+        tiling, vectors, everything = encoded.tiling, encoded.samples, encoded.everything
+        if len(chosen) > FEW_ROWS or not encoded.has_panel:
+            return tiling.weigh_matrix(self.weights, vectors, everything, rows, chosen, workers)
+        samples, positions = tiling.encoder(rows, chosen, workers), np.arange(len(chosen))
+        tile = np.empty(len(chosen) * padded(len(everything), tiling.lanes), dtype)
+        fill_tile(tiling.function, samples, positions, vectors, everything, encoded.panel, tile)
+        values = tile.reshape(len(chosen), -1)[:, : len(everything)]
+        return self.coefficients @ values.T, tiling.encoder.rounding(samples)[1]

@@ -1,0 +1,84 @@
+"""The five kernel SVMs, each as a `Problem`. `costs` are the bounds: C times the weights.
+
+The ν forms follow Schölkopf, Smola, Williamson and Bartlett, "New support vector algorithms"
+(2000), and the one-class form Schölkopf et al., "Estimating the support of a high-dimensional
+distribution" (2001). All are scaled as in LIBSVM, so that `tol` means the same.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._solvers.problem import Problem, fill
+
+
+def classification(samples: NDArray, positive: NDArray, costs: NDArray) -> Problem:
+    return Problem(
+        samples,
+        target=np.where(positive, 1.0, -1.0),
+        lower=np.where(positive, 0.0, -costs),
+        upper=np.where(positive, costs, 0.0),
+        group=np.zeros(len(samples), np.int8),
+        start=np.zeros(len(samples)),
+    )
+
+
+def nu_classification(samples: NDArray, positive: NDArray, costs: NDArray, total: float) -> Problem:
+    """Σα = total, half of it in each class."""
+    room = min(costs[positive].sum(), costs[~positive].sum())
+    if total / 2 > room * (1 + 1e-12):
+        raise ValueError(
+            "specified nu is infeasible: the lighter of two classes has too little weight. "
+            f"nu can be at most {2 * room / total:.3g} times what it is."
+        )
+    start = _pour(costs * positive, total / 2) - _pour(costs * ~positive, total / 2)
+    return replace(
+        classification(samples, positive, costs),
+        target=np.zeros(len(samples)),
+        group=(~positive).astype(np.int8),
+        start=start,
+        tol_scale=min(1.0, total),
+        has_margin=True,
+    )
+
+
+def regression(samples: NDArray, y: NDArray, costs: NDArray, epsilon: float) -> Problem:
+    """A sample's first variable pulls the prediction up to the tube, and its second down."""
+    zeros = np.zeros(len(samples))
+    return Problem(
+        samples,
+        target=np.concatenate([y - epsilon, y + epsilon]),
+        lower=np.concatenate([zeros, -costs]),
+        upper=np.concatenate([costs, zeros]),
+        group=np.zeros(2 * len(samples), np.int8),
+        start=np.zeros(2 * len(samples)),
+    )
+
+
+def nu_regression(samples: NDArray, y: NDArray, costs: NDArray, nu: float) -> Problem:
+    """Each side's sum is fixed, and the tube's width follows."""
+    half = _pour(costs, nu * costs.sum() / 2)
+    return replace(
+        regression(samples, y, costs, 0.0),
+        group=np.repeat(np.array([0, 1], np.int8), len(samples)),
+        start=np.concatenate([half, -half]),
+    )
+
+
+def one_class(samples: NDArray, costs: NDArray, nu: float) -> Problem:
+    total = nu * costs.sum()
+    return replace(
+        classification(samples, np.ones(len(samples), bool), costs),
+        target=np.zeros(len(samples)),
+        start=_pour(costs, total),
+        tol_scale=min(1.0, total),
+    )
+
+
+def _pour(room: NDArray, total: float) -> NDArray:
+    """`fill`, in an order that is spread over the rows: sorted rows would make a poor start."""
+    order = np.argsort((np.arange(len(room)) * 0.6180339887498949) % 1)
+    poured = np.empty(len(room))
+    poured[order] = fill(room[order], total)
+    return poured

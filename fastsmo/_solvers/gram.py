@@ -1,0 +1,168 @@
+"""The kernel matrix of a training set: computed as it is needed, or held in memory."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
+from fastsmo._compiled.kernels import apply_kernel
+from fastsmo._compiled.stored import add_rows, add_scattered, mirror
+from fastsmo._compiled.tiles import DOUBLES
+from fastsmo._solvers.encoding import Encoder, Layout
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix, read_only, rows_of
+from fastsmo._solvers.tiling import PADDING, Tiling, one_output, padded
+from fastsmo._solvers.workers import Workers
+
+# Reading and first writing a stored entry take about this long, so cheaper ones are recomputed.
+DEAR_ENTRY_SECONDS = 3e-9
+STREAM_SECONDS, SCATTER_SECONDS = 0.3e-9, 1e-9  # to read an entry in a run, or on its own
+
+
+class Gram(Protocol):
+    """What a solver asks of the kernel matrix. All indices are rows of the training set."""
+
+    dtype: np.dtype
+    workers: Workers
+    diagonal: NDArray
+    # Rounding has put about sizes[i] * units[j] on entry (i, j).
+    sizes: NDArray
+    units: NDArray
+
+    def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
+        """weights @ K[rows, columns]."""
+
+    def exact_product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
+        """The same from float64 entries."""
+
+    def source(self, members: NDArray, rows: BlockRows) -> Computed | Gathered:
+        """Where the rows of K[members, members] come from, other than those put in `rows` now."""
+
+    def in_double(self) -> "Gram":
+        """The same matrix in float64."""
+
+
+class ComputedGram:
+    """Computes entries in tiles whenever they are asked for."""
+
+    def __init__(
+        self, X: Matrix, layout: Layout, kernel: Kernel, dtype: type, workers: Workers
+    ) -> None:
+        self.X, self.kernel, self.workers, self.dtype = X, kernel, workers, np.dtype(dtype)
+        self.layout, self.rows = layout, rows_of(X)
+        self.tiling = Tiling(Encoder(layout, kernel, dtype))
+        self.samples = self.tiling.encoder(self.rows, np.arange(X.shape[0]), workers)
+        self.sizes, self.units = self.tiling.encoder.rounding(self.samples)
+        self.is_dear = (
+            self.tiling.seconds_per_entry > DEAR_ENTRY_SECONDS * PADDING / self.tiling.lanes
+            or not self.tiling.has_fixed_slots
+        )
+
+    @cached_property
+    def diagonal(self) -> NDArray:
+        n_rows = self.X.shape[0]
+        arguments = np.zeros(padded(n_rows), self.dtype)
+        if self.kernel.name != "rbf":
+            arguments[:n_rows] = self.samples.norms + 2 * self.samples.offsets
+        apply_kernel(self.tiling.function, arguments, len(arguments))
+        return arguments[:n_rows].astype(np.float64)
+
+    def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
+        return self.tiling.weigh(
+            one_output(weights), self.samples, rows, self.samples, columns, self.workers
+        )[0]
+
+    def exact_product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
+        # Rows are encoded a piece at a time: a float64 copy of X would outweigh everything else.
+        tiling, sums = self._double_tiling, np.zeros(len(columns))
+        for piece in tiling.encoder.pieces(len(rows)):
+            left = tiling.encoder(self.rows, rows[piece], self.workers)
+            weighted, positions = one_output(weights[piece]), np.arange(len(left.offsets))
+            sums += tiling.weigh_matrix(
+                weighted, left, positions, self.rows, columns, self.workers
+            )[0][0]
+        return sums
+
+    def source(self, members: NDArray, rows: BlockRows) -> Computed:
+        memory = self.workers.scratch("panel", self.tiling.panel_size(len(members)), self.dtype)
+        panel = self.tiling.panel(self.samples, members, memory)
+        return Computed(self.tiling.function, self.samples, members, panel)
+
+    def write(self, matrix: NDArray, places: NDArray, rows: NDArray, columns: NDArray) -> None:
+        """matrix[places] = K[rows, columns], padded."""
+        self.tiling.write(matrix, places, self.samples, rows, columns, self.workers)
+
+    def in_double(self) -> "ComputedGram":
+        return self if self.dtype == np.float64 else self._double
+
+    def bytes_to_store(self) -> int:
+        return self.X.shape[0] * padded(self.X.shape[0]) * self.dtype.itemsize
+
+    def stored(self) -> "StoredGram":
+        everything = np.arange(self.X.shape[0])
+        size = len(everything)
+        matrix = np.empty((size, padded(size)), self.dtype)
+        self.tiling.write(
+            matrix, everything, self.samples, everything, everything, self.workers, triangle=True
+        )
+        spans = self.workers.spans(size, size * size * SCATTER_SECONDS / 2, PADDING)
+        self.workers.map(lambda span: mirror(matrix, span.start, span.stop), spans[::-1])
+        return StoredGram(matrix, self.workers, self)
+
+    @cached_property
+    def _double_tiling(self) -> Tiling:
+        return Tiling(Encoder(self.layout, self.kernel, np.float64))
+
+    @cached_property
+    def _double(self) -> "ComputedGram":
+        return ComputedGram(self.X, self.layout, self.kernel, np.float64, self.workers)
+
+
+class StoredGram:
+    """A whole matrix: the user's own, or all the entries of `origin`."""
+
+    def __init__(self, matrix: NDArray, workers: Workers, origin: ComputedGram | None = None):
+        self.matrix, self.workers, self.origin = read_only(matrix), workers, origin
+        self.diagonal = matrix.diagonal().astype(np.float64)
+        if origin is None:  # the user's entries are exact by definition, and only sums round
+            self.dtype = np.dtype(np.float64)
+            self.sizes = np.sqrt(np.abs(self.diagonal))
+            self.units = self.sizes * np.finfo(np.float64).eps
+        else:
+            self.dtype, self.sizes, self.units = origin.dtype, origin.sizes, origin.units
+
+    def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
+        return weigh_stored(self.matrix, rows, weights, columns, self.workers)
+
+    def exact_product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
+        if self.origin is None:
+            return self.product(rows, weights, columns)
+        return self.origin.exact_product(rows, weights, columns)
+
+    def source(self, members: NDArray, rows: BlockRows) -> Gathered:
+        return Gathered(self.matrix, members, members)
+
+    def in_double(self) -> Gram:
+        return self if self.origin is None or self.dtype == np.float64 else self.origin.in_double()
+
+
+def weigh_stored(
+    matrix: NDArray, rows: NDArray, weights: NDArray, columns: NDArray, workers: Workers
+) -> NDArray:
+    """weights @ matrix[rows][:, columns], for a read-only matrix."""
+    reach = int(columns.max(initial=0)) + 1
+    if len(columns) * SCATTER_SECONDS < reach * STREAM_SECONDS:
+        sums = np.zeros(len(columns))
+        workers.map(
+            lambda span: add_scattered(matrix, rows, weights, columns[span], sums[span]),
+            workers.spans(len(columns), len(rows) * len(columns) * SCATTER_SECONDS),
+        )
+        return sums
+    sums = np.zeros(reach)
+    workers.map(
+        lambda span: add_rows(matrix, rows, weights, sums, span.start, span.stop),
+        workers.spans(reach, len(rows) * reach * STREAM_SECONDS, DOUBLES),
+    )
+    return sums[columns]

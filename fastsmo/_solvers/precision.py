@@ -1,0 +1,114 @@
+"""float32 as a means: when it may be used, and the float64 check that keeps the answer exact."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._compiled.selection import Variables, find_clearance
+from fastsmo._solvers.encoding import Layout
+from fastsmo._solvers.gram import ComputedGram, Gram
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.matrix import Matrix, spread_evenly
+from fastsmo._solvers.problem import Problem, middles
+from fastsmo._solvers.workers import Workers
+
+SMALL = 1024  # rows; up to here float32 gains too little, and all is float64
+# Corrections in float64 converge while a coefficient times an entry's error is well under 1.
+MOST_ERROR_PER_COEFFICIENT = 2e-3
+SINGLE_RANGE = 1e12  # kernel values within this factor of 1 have squares that float32 holds
+DOUBLE_RANGE = 1e145  # the same for float64, for the root of a kernel value
+TIGHTEST_SINGLE_TOL = 1e-6  # a tighter `tol` takes more rounds of correction than float32 saves
+
+
+def choose_gram(
+    X: Matrix, layout: Layout, kernel: Kernel, largest_cost: float, tol: float, workers: Workers
+) -> ComputedGram:
+    """The kernel matrix in the lowest precision that can lead to an exact answer."""
+    if X.shape[0] > SMALL and tol >= TIGHTEST_SINGLE_TOL:
+        gram = ComputedGram(X, layout, kernel, np.float32, workers)
+        if suits_single(gram.sizes, gram.units, largest_cost):
+            return gram
+        del gram
+    gram = ComputedGram(X, layout, kernel, np.float64, workers)
+    if not (gram.sizes.max() < DOUBLE_RANGE and gram.units.max() < DOUBLE_RANGE**2):
+        raise overflow_error(kernel)
+    return gram
+
+
+def suits_single(sizes: NDArray, units: NDArray, largest_cost: float) -> bool:
+    probe = spread_evenly(len(sizes), 101)
+    size, unit = np.sort(sizes[probe])[len(probe) // 2], np.sort(units[probe])[len(probe) // 2]
+    return bool(
+        1 / SINGLE_RANGE < size**2
+        and sizes.max() < np.sqrt(SINGLE_RANGE)
+        and units.max() < SINGLE_RANGE
+        and size * unit * max(largest_cost, 1 / size**2) < MOST_ERROR_PER_COEFFICIENT
+    )
+
+
+def overflow_error(kernel: Kernel) -> ValueError:
+    remedy = "lower gamma or degree" if kernel.name == "poly" else "lower gamma"
+    return ValueError(
+        f"The dual coefficients or intercepts are not finite: the {kernel.name} kernel overflows "
+        f"on this data. Scale the features{'' if kernel.name == 'linear' else ', or ' + remedy}."
+    )
+
+
+def error_norm(coefficients: NDArray, sizes: NDArray, units: NDArray) -> float:
+    """How many times an entry's error a weighted sum of entries is off by.
+
+    Errors are independent, except that copies of a row repeat theirs. Copies have equal units.
+    """
+    terms = coefficients * sizes
+    order = np.argsort(units)
+    firsts = np.flatnonzero(np.diff(units[order], prepend=-1.0))
+    together = np.add.reduceat(terms[order], firsts) if len(terms) else terms
+    return float(np.sqrt(max(np.square(terms).sum(), np.square(together).sum())))
+
+
+class Verifier:
+    """Bounds the rounding in each output, and recomputes those that could hide a violation."""
+
+    def __init__(self, gram: Gram, problem: Problem, variables: Variables) -> None:
+        self.gram, self.problem, self.variables = gram, problem, variables
+        self.sizes, self.units = gram.sizes[problem.samples], gram.units[problem.samples]
+        self.doubt = np.zeros(len(problem.samples))
+        self._seen_coefficients = self._seen_output = self.doubt.copy()
+
+    def noise(self, members: NDArray) -> float:
+        """The rounding in the outputs of the samples `members`, as far as it has gone unchecked."""
+        change = self.problem.per_sample(self.variables.beta) - self._seen_coefficients
+        if len(members) == 0:
+            return 0.0
+        # The float32 outliers get recomputed, but nothing can mend a float64 one.
+        units = self.units[members]
+        unit = units.max() if self.gram.dtype == np.float64 else np.sort(units)[len(units) // 2] / 8
+        with np.errstate(over="ignore"):
+            return float(unit * np.sqrt(np.square(change * self.sizes).sum()))
+
+    def recompute_doubtful(self, extremes: NDArray, tol: float) -> bool:
+        """True if an output was recomputed; false if the gap is sure to be as it seems."""
+        if self.gram.dtype == np.float64:
+            return False
+        output, samples = self.variables.output, self.problem.samples
+        coefficients = self.problem.per_sample(self.variables.beta)
+        if len(moved := np.flatnonzero(coefficients != self._seen_coefficients)):
+            change = coefficients[moved] - self._seen_coefficients[moved]
+            # An error in a sample's own offset scales its whole output.
+            scaled = np.abs(output - self._seen_output) / np.maximum(self.sizes, 1.0)
+            norm = error_norm(change, self.sizes[moved], self.units[moved])
+            self.doubt += self.units * (norm + scaled / 4)
+            self._seen_coefficients, self._seen_output = coefficients, output.copy()
+
+        window = middles(extremes)[:, None] + np.array([-tol / 2, tol / 2])
+        clearance = np.empty(len(samples))
+        find_clearance(self.variables, np.arange(len(samples)), window, clearance)
+        if not (np.maximum(clearance, 0.0) < self.doubt).any():
+            return False
+        # The window moves as outputs are corrected, so near misses are taken along.
+        doubtful = np.flatnonzero((clearance < 1.5 * self.doubt) & (self.doubt > 0))
+        support = np.flatnonzero(coefficients)
+        output[doubtful] = self.gram.exact_product(
+            samples[support], coefficients[support], samples[doubtful]
+        )
+        self.doubt[doubtful] = 0.0
+        return True

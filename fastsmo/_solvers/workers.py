@@ -1,0 +1,132 @@
+"""The threads of one fit or prediction, and the scratch memory that each of them reuses."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import joblib
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CACHE_LINE = 64  # bytes; a vector that straddles two lines takes two loads
+SHORTEST_TASK = 150e-6  # seconds; waking a thread takes about a third of this
+LONGEST_TASK = 0.02  # seconds; compiled code is deaf to Ctrl-C until it returns
+TASKS_PER_THREAD = 4  # so that threads end together even when one of them is held up
+
+_cores = cache(joblib.cpu_count)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """`n_jobs` as in joblib, except that None means this process's share of the cores."""
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+    # joblib sets both variables in its worker processes.
+    limits = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
+    numbers = (limit.split(",")[0].strip() for limit in limits)
+    return max(1, min([_cores(), *(int(number) for number in numbers if number.isdigit())]))
+
+
+def aligned_empty(size: int, dtype: DTypeLike) -> NDArray:
+    n_bytes = size * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + n_bytes].view(dtype)
+
+
+class Workers:
+    """Runs tasks on up to `n_threads` threads, the caller's included.
+
+    A task may call `map` itself, and is then helped by whichever threads are idle. No thread
+    outlives the `with` block, so a fork or a Ctrl-C leaves nothing behind.
+    """
+
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self.n_threads = count_threads(n_jobs)
+        self._idle = self.n_threads - 1
+        self._lock = threading.Lock()
+        self._pool: ThreadPoolExecutor | None = None
+        self._failure: BaseException | None = None
+        self._local = threading.local()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._failure = CancelledError()
+            self._pool.shutdown()
+
+    def check(self) -> None:
+        """Raises what stopped another thread, if anything did. Long tasks call this often."""
+        if self._failure is not None:
+            raise self._failure
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        results: list[Any] = [None] * len(items)
+        queue = enumerate(items)
+
+        def drain() -> None:
+            for index, item in queue:
+                self.check()
+                results[index] = task(item)
+
+        def help_out() -> None:
+            try:
+                drain()
+            except BaseException as failure:
+                self._failure = self._failure or failure
+            finally:
+                self._add_idle(1)
+
+        with self._lock:
+            n_helpers = max(0, min(self._idle, len(items) - 1))
+            self._idle -= n_helpers
+            if n_helpers and self._pool is None:
+                self._pool = ThreadPoolExecutor(2 * self.n_threads, "fastsmo")
+        helpers = [self._pool.submit(help_out) for _ in range(n_helpers) if self._pool]
+        drain()
+        if helpers:
+            self._add_idle(1)  # while this thread waits, another may work in its place
+            for helper in helpers:
+                if helper.cancel():
+                    self._add_idle(1)
+                else:
+                    helper.result()
+            self._add_idle(-1)
+            self.check()
+        return results
+
+    def spans(self, length: int, seconds: float, multiple: int = 1) -> list[slice]:
+        """Cuts a job on `length` items, expected to take `seconds` in all, into tasks."""
+        shared = min(seconds / SHORTEST_TASK, TASKS_PER_THREAD * self.n_threads * (self._idle > 0))
+        n_tasks = int(max(1, shared, seconds / LONGEST_TASK))
+        step = max(1, -(-length // (n_tasks * multiple))) * multiple
+        return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+    def keep(self, key: Any, make: Callable[[], Result]) -> Result:
+        """This thread's own `make()`, which is called once for each key."""
+        kept = self._local.__dict__
+        if key not in kept:
+            kept[key] = make()
+        return kept[key]
+
+    def scratch(self, name: str, size: int, dtype: DTypeLike) -> NDArray:
+        """This thread's uninitialised buffer. Reuse matters: fresh pages cost more than tiles."""
+        kept, key = self._local.__dict__, (name, dtype)
+        if key not in kept or len(kept[key]) < size:
+            kept[key] = aligned_empty(2 * size if key in kept else size, dtype)
+        return kept[key][:size]
+
+    def release(self) -> None:
+        """Frees all threads' scratch memory."""
+        self._local = threading.local()
+
+    def _add_idle(self, count: int) -> None:
+        with self._lock:
+            self._idle += count

@@ -14,6 +14,7 @@ class Rows(NamedTuple):
     values: NDArray
     features: NDArray
     starts: NDArray
+    ends: NDArray
     is_full: bool
 
 
@@ -41,7 +42,7 @@ class Samples(NamedTuple):
 @inlined
 def row_of(rows: Rows, row: int) -> tuple[NDArray, NDArray]:
     """A row's features and values."""
-    start, end = rows.starts[row], rows.starts[row + 1]
+    start, end = rows.starts[row], rows.ends[row]
     first = 0 if rows.is_full else start
     return rows.features[first : first + end - start], rows.values[start:end]
 

@@ -14,9 +14,9 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastsmo._estimators import validation
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.kernel_base import COST, NU, KernelSVM
+from fastsmo._estimators.validation import check_classes
 from fastsmo._models import multiclass
 from fastsmo._models.machine import Machine
 from fastsmo._models.model import KernelModel
@@ -58,32 +58,23 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         "multiclass": [StrOptions({"ovo", "ovr", "dag"})],
         "random_state": ["random_state"],
     }
-    _one_class_prefix: ClassVar[str] = ""
 
+    @documented
     def decision_function(self, X: Any) -> NDArray:
         """Signed distances from the decision boundaries, in margins.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray
             With two classes, shape (n_samples,), and positive for ``classes_[1]``. With more, a
             column for each class, or for each pair if ``decision_function_shape="ovo"``.
         """
         return self._in_batches(X, self._scores)
 
+    @documented
     def predict(self, X: Any) -> NDArray:
         """The class of each row.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,)
         """
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -92,15 +83,11 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         return self._in_batches(X, lambda rows, workers: self.classes_[self._labels(rows, workers)])
 
     @available_if(_has_probabilities)
+    @documented
     def predict_proba(self, X: Any) -> NDArray:
         """The probability of each class. Needs ``probability=True``.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples, n_classes)
             The columns are in the order of `classes_`.
         """
@@ -112,15 +99,11 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         return self._in_batches(X, self._probabilities)
 
     @available_if(_has_probabilities)
+    @documented
     def predict_log_proba(self, X: Any) -> NDArray:
         """The logarithm of `predict_proba`.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples, n_classes)
         """
         with np.errstate(divide="ignore"):
@@ -132,14 +115,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     ) -> Problem: ...
 
     def _learn_targets(self, y: Any, weights: NDArray) -> NDArray:
-        y = validation.check_targets(self, y, len(weights), None)
-        self.classes_, labels = validation.find_classes(y)
-        validation.require_two_classes(self.classes_)
-        self.class_weight_ = validation.class_weights(
-            self.class_weight, self.classes_, labels, None
-        )
-        weights = weights * self.class_weight_[labels]
-        validation.require_two_weighted_classes(labels, weights, self._one_class_prefix)
+        self.classes_, labels, self.class_weight_ = check_classes(self, y, weights)
         return labels
 
     def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
@@ -162,9 +138,6 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             return Task(Machine(intercept=1.0 if n_plus else NEVER if minus is None else -1.0))
 
         return [task(*sides) for sides in multiclass.sides(len(self.classes_), self._paired)]
-
-    def _largest_cost(self, weights: NDArray) -> float:
-        return super()._largest_cost(weights) * self.class_weight_.max()
 
     def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
         if not self.probability:
@@ -220,7 +193,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         if self.break_ties or not self._paired:
             return self._scores(X, workers).argmax(axis=1)
         values = self._model.decide(X, workers, signs_only=True)
-        return multiclass.votes(values, n_classes).argmax(axis=0)
+        return multiclass.votes(values > 0, n_classes).argmax(axis=0)
 
     def _pair_decider(self, X: Matrix, workers: Workers) -> Callable[[NDArray], NDArray]:
         model, rows = self._model, np.arange(X.shape[0])
@@ -339,7 +312,6 @@ class NuSVC(KernelClassifier):
         **KernelClassifier._parameter_constraints,
         "nu": NU,
     }
-    _one_class_prefix: ClassVar[str] = "specified nu is infeasible. "
 
     def __init__(
         self,

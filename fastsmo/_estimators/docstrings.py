@@ -7,6 +7,28 @@ from typing import TypeVar
 Documented = TypeVar("Documented", bound=Callable)
 
 PASSAGES = {
+    "fit": """
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Scales each row's cost. A negative weight counts as zero.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If the fit fails, the estimator stays as it was.""",
+    "rows": """
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, dense or sparse whatever the training rows were.
+
+        Returns
+        -------""",
     "C": """
         C : float, default=1.0
             The cost of a margin violation. A larger C fits the training rows more closely, and
@@ -52,6 +74,23 @@ PASSAGES = {
             Whether decision values break a tied vote. Otherwise the first class wins.
         random_state : int or RandomState, default=None
             Seeds the folds behind the probabilities. None is a fixed seed.""",
+    "linear": """
+        C : float, default=1.0
+            The weight of the loss against the penalty. A larger C fits the rows more closely.
+        tol : float, default=1e-4
+            The objective ends within this share of its optimum, by the duality gap.
+        fit_intercept : bool, default=True
+            Whether to add a constant feature. Its weight is penalised like any other.
+        intercept_scaling : float, default=1.0
+            The constant feature's value. A larger one lightens the penalty on the intercept.
+        dual : "auto" or bool, default="auto"
+            Checked as in scikit-learn, but the method is chosen from the shape of the data.
+        max_iter : int, default=1000
+            The most passes over the rows, or Newton steps, for each problem.
+        verbose : int, default=0
+            Whether to show a progress bar.
+        random_state : int or RandomState, default=None
+            Accepted, and without effect: every fit takes the same path.""",
     "classes": """
         classes_ : ndarray of shape (n_classes,)
             The labels, sorted.

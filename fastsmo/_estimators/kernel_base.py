@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -17,17 +16,16 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from fastsmo._estimators.kernel_choice import resolve_kernel
 from fastsmo._estimators.reports import warn_if_diagonal, warn_if_unconverged
-from fastsmo._estimators.validation import all_or_nothing, check_rows, check_weights
+from fastsmo._estimators.validation import all_or_nothing, check_rows, check_weights, public_sparse
 from fastsmo._models.machine import Machine
 from fastsmo._models.model import KernelModel, gather_machines
 from fastsmo._models.progress import Progress
-from fastsmo._models.training import Calibration, Task, train
+from fastsmo._models.training import Calibration, Task, gram_for, train
 from fastsmo._solvers.decomposition import Settings
 from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import Gram, StoredGram
 from fastsmo._solvers.kernel import KINDS, Kernel
 from fastsmo._solvers.matrix import Matrix, as_dense
-from fastsmo._solvers.precision import choose_gram
 from fastsmo._solvers.problem import Stop
 from fastsmo._solvers.workers import Workers
 
@@ -111,9 +109,6 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
     def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
         return None
 
-    def _largest_cost(self, weights: NDArray) -> float:
-        return float(getattr(self, "C", 1.0) * weights.max())
-
     def _check_training_rows(self, X: Any) -> Matrix:
         """The rows; or for a kernel that is not built in, their Gram matrix."""
         self._training_items = X if callable(self.kernel) else None
@@ -156,7 +151,7 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         gram: Gram = (
             StoredGram(X, workers)
             if kernel is None or layout is None
-            else choose_gram(X, layout, kernel, self._largest_cost(weights), self.tol, workers)
+            else gram_for(X, layout, kernel, tasks, self.tol, workers)
         )
         with Progress(self.verbose, type(self).__name__, len(tasks)) as progress:
             machines = train(gram, tasks, self._settings(), progress, calibration)
@@ -206,8 +201,8 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         n_classes = len(getattr(self, "classes_", [0]))
         self.n_support_ = np.bincount(labels, minlength=n_classes).astype(np.int32)
         if sp.issparse(model.vectors):
-            self.support_vectors_ = _public_sparse(model.vectors)
-            self.dual_coef_ = _public_sparse(self.dual_coef_)
+            self.support_vectors_ = public_sparse(model.vectors)
+            self.dual_coef_ = public_sparse(self.dual_coef_)
 
     def _dual_coef(self, model: KernelModel, labels: NDArray) -> NDArray:
         return model.coefficients.toarray()
@@ -219,7 +214,7 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
         coef = self._model.coef.copy()
-        coef = _public_sparse(coef) if sp.issparse(coef) else coef
+        coef = public_sparse(coef) if sp.issparse(coef) else coef
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -256,8 +251,3 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
-
-
-def _public_sparse(matrix: Matrix) -> Matrix:
-    as_array = get_config().get("sparse_interface") == "sparray"
-    return sp.csr_array(matrix) if as_array else sp.csr_matrix(matrix)

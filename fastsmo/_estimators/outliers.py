@@ -90,41 +90,29 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         """
         return super().fit(X, y, sample_weight)
 
+    @documented
     def decision_function(self, X: Any) -> NDArray:
         """Positive inside the region, and negative outside.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,)
         """
         return self._values(X)
 
+    @documented
     def score_samples(self, X: Any) -> NDArray:
         """The decision values without their offset: the higher, the more usual the row.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,)
         """
         return self.decision_function(X) + self.offset_
 
+    @documented
     def predict(self, X: Any) -> NDArray:
         """1 for an inlier, and -1 for an outlier.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,)
         """
         return np.where(self.decision_function(X) > 0, 1, -1)

@@ -21,15 +21,11 @@ from fastsmo._solvers.problem import Problem
 class KernelRegressor(RegressorMixin, KernelSVM):
     """One machine, whose value is the prediction."""
 
+    @documented
     def predict(self, X: Any) -> NDArray:
         """The predicted target of each row.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
+        {rows}
         ndarray of shape (n_samples,)
         """
         return self._values(X)

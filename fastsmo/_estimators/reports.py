@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo._models.machine import Machine
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.linear.methods import Outcome
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.problem import Stop
 
@@ -19,6 +20,13 @@ def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
     if not short:
         return
     worst = max(short, key=lambda machine: machine.gap)
+    if worst.stop is Stop.NO_MARGIN:
+        message = (
+            "No margin was found at this nu: the classes overlap more than it allows, and the "
+            "model is little better than a guess. Raise nu, or use SVC."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return
     looser = "lower C" if hasattr(estimator, "C") else "raise nu"
     if worst.stop is Stop.MAX_ITER:
         cause, remedy = f"(max_iter={estimator.max_iter})", "raise max_iter"
@@ -38,3 +46,13 @@ def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
 
 def warn_if_diagonal(X: Matrix, kernel: Kernel | None, machines: list[Machine]) -> None:
     pass
+
+
+def warn_if_linear_unconverged(estimator: Any, outcomes: list[Outcome]) -> None:
+    if not all(outcome.converged for outcome in outcomes):
+        warnings.warn(
+            f"{type(estimator).__name__} failed to converge in max_iter={estimator.max_iter} "
+            f"iterations. Raise max_iter, or lower C. {SCALING}",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

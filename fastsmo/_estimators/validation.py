@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -106,12 +107,25 @@ def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
     return classes, labels
 
 
-def require_two_classes(classes: NDArray) -> None:
+def check_classes(
+    estimator: Any, y: ArrayLike, weights: NDArray, balanced_by: NDArray | None = None
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The classes, each row's label, and each class's weight. Two classes must have some weight."""
+    classes, labels = find_classes(check_targets(estimator, y, len(weights), None))
     if len(classes) < 2:
         raise ValueError(
             "The number of classes has to be greater than one; got 1 class: "
             f"every label is {classes.tolist()[0]!r}."
         )
+    by_class = class_weights(estimator.class_weight, classes, labels, balanced_by)
+    weighted = labels[weights * by_class[labels] > 0]
+    if len(weighted) == 0 or weighted.min() == weighted.max():
+        raise ValueError(
+            ("specified nu is infeasible. " if hasattr(estimator, "nu") else "")
+            + "Invalid input - all samples with positive weights belong to the same class. "
+            "Check sample_weight and class_weight."
+        )
+    return classes, labels, by_class
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
@@ -146,10 +160,7 @@ def class_weights(
     return by_class
 
 
-def require_two_weighted_classes(labels: NDArray, weights: NDArray, prefix: str = "") -> None:
-    weighted = labels[weights > 0]
-    if len(weighted) == 0 or weighted.min() == weighted.max():
-        raise ValueError(
-            f"{prefix}Invalid input - all samples with positive weights belong to the same class. "
-            "Check sample_weight and class_weight."
-        )
+def public_sparse(matrix: Matrix) -> Matrix:
+    """As a CSR matrix or array, whichever scikit-learn is set to give."""
+    as_array = get_config().get("sparse_interface") == "sparray"
+    return sp.csr_array(matrix) if as_array else sp.csr_matrix(matrix)

@@ -10,8 +10,9 @@ from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.problem import Problem, Solution, Stop
 
 # A ν-classifier is divided by its margin, and so is its gap. It is solved on until the gap is this
-# share of the margin, or so small that there is no margin to find.
-GAP_PER_MARGIN, TIGHTEST_SHARE = 0.1, 1e-9
+# share of the margin.
+GAP_PER_MARGIN = 0.1
+NO_MARGIN = 1e-12  # relative to the kernel's values, a smaller one is rounding
 MARGIN_EFFORT = 10  # times the steps that `tol` itself took
 
 
@@ -51,8 +52,11 @@ def margin_of(problem: Problem, solution: Solution) -> float:
     """What the solution is divided by, so that free support vectors have decision values of ±1."""
     if not problem.has_margin:
         return 1.0
-    margin = float(solution.levels[1] - solution.levels[0]) / 2
-    return margin if solution.stop is not Stop.MAX_ITER else abs(margin) or 1.0
+    return abs(_signed_margin(solution)) or 1.0
+
+
+def _signed_margin(solution: Solution) -> float:
+    return float(solution.levels[1] - solution.levels[0]) / 2
 
 
 def solve(
@@ -70,26 +74,29 @@ def solve(
     return solution
 
 
-def _find_margin(gram: Gram, problem: Problem, settings: Settings, solution: Solution) -> Solution:
-    sizes = gram.sizes[problem.samples]
-    tightest = TIGHTEST_SHARE * settings.tol * float(np.square(sizes).mean())
+def _find_margin(gram: Gram, problem: Problem, settings: Settings, first: Solution) -> Solution:
+    if first.stop is not Stop.CONVERGED:
+        return first
+    scale = float(np.square(gram.sizes[problem.samples]).mean())
     budget = settings.max_iter
     if budget < 0:
-        budget = max(10**6, MARGIN_EFFORT * solution.n_steps)
+        budget = max(10**6, MARGIN_EFFORT * first.n_steps)
+    solution = first
     while solution.stop is Stop.CONVERGED and solution.gap > max(
-        tightest, GAP_PER_MARGIN * margin_of(problem, solution)
+        NO_MARGIN * scale, GAP_PER_MARGIN * _signed_margin(solution)
     ):
         steps = solution.n_steps
         tighter = replace(settings, tol=solution.gap / 30, max_iter=max(0, budget - steps))
         resumed = replace(problem, start=solution.beta, tol_scale=1.0)
         solution = Decomposition(gram, resumed, tighter).solve()
         solution = replace(solution, n_steps=steps + solution.n_steps)
-        if solution.stop is Stop.MAX_ITER and settings.max_iter < 0:
-            solution = replace(solution, stop=Stop.TOO_SLOW)
-    least = max(solution.gap, tightest)
-    if solution.stop is not Stop.MAX_ITER and not margin_of(problem, solution) > least:
+    if solution.gap <= first.gap and _signed_margin(solution) > max(
+        solution.gap, NO_MARGIN * scale
+    ):
+        return replace(solution, stop=Stop.CONVERGED)
+    if abs(_signed_margin(first)) <= NO_MARGIN * max(scale, 1.0):
         raise ValueError(
-            "No margin exists at this nu: the classes overlap more than it allows, so the dual "
+            "No margin exists at this nu: the kernel cannot tell the classes apart, so the dual "
             "coefficients would not be finite. Raise nu, or use SVC."
         )
-    return solution
+    return replace(first, stop=Stop.NO_MARGIN)

@@ -45,7 +45,7 @@ class KernelModel:
         if self.kernel is None:
             sums = self.coefficients @ X[:, self.support].T
         elif self.is_linear:
-            sums = as_dense(X @ self._weights).T
+            sums = linear_scores(X, self._weights).T
         else:
             sums = self.expansion.sums(X, workers, -self.intercept if signs_only else None)
         return _finite(sums + self.intercept[:, None])
@@ -66,9 +66,17 @@ class KernelModel:
         return np.ascontiguousarray(as_dense(self.coef).T)
 
 
+def linear_scores(X: Matrix, weights: Matrix) -> NDArray:
+    """X @ weights, dense and in float64."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _finite(as_dense(X @ weights))
+
+
 def _finite(values: NDArray) -> NDArray:
     if not np.isfinite(values).all():
-        raise ValueError("The kernel overflows on these rows. Scale them like the training rows.")
+        raise ValueError(
+            "The decision values of these rows overflow. Scale them like the training rows."
+        )
     return values
 
 

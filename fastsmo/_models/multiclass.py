@@ -32,15 +32,15 @@ def _incidence(n_classes: int) -> sp.csr_array:
     return sp.csr_array((signs, (np.concatenate([first, second]), pairs)))
 
 
-def votes(decisions: NDArray, n_classes: int) -> NDArray:
+def votes(first_wins: NDArray, n_classes: int) -> NDArray:
     """(classes, rows) from (pairs, rows). Class c is second in c pairs."""
-    return _incidence(n_classes) @ (decisions > 0) + np.arange(n_classes)[:, None]
+    return _incidence(n_classes) @ first_wins + np.arange(n_classes)[:, None]
 
 
 def class_scores(decisions: NDArray, n_classes: int) -> NDArray:
     """The votes, plus the summed decision values squeezed into ±1/3, so that they only break ties."""
     confidence = _incidence(n_classes) @ decisions
-    return votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1))
+    return votes(decisions >= 0, n_classes) + confidence / (3 * (np.abs(confidence) + 1))
 
 
 def walk_dag(decide: Callable[[NDArray], NDArray], n_rows: int, n_classes: int) -> NDArray:

@@ -1,6 +1,7 @@
 """All the binary problems of one fit, solved side by side on one kernel matrix."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +11,18 @@ from fastsmo._models.machine import Machine, solve
 from fastsmo._models.probability import calibrate
 from fastsmo._models.progress import Progress
 from fastsmo._solvers.decomposition import Settings, with_cache
+from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram, Gram
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.linear.blas import serial_blas
+from fastsmo._solvers.linear.gram import LinearGram, suits_linear_methods
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._solvers.precision import checked, choose_gram
 from fastsmo._solvers.problem import Problem
+from fastsmo._solvers.workers import Workers
 
 TINY = 256  # rows; the first block would need all their entries anyway
+SHARED = 0.9  # problems with this share of all the rows need much the same entries
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,15 @@ class Calibration:
     seed: int
 
 
+def gram_for(
+    X: Matrix, layout: Layout, kernel: Kernel, tasks: Sequence[Task], tol: float, workers: Workers
+) -> ComputedGram:
+    sizes = [task.size for task in tasks]
+    if kernel.name == "linear" and suits_linear_methods(layout, X.shape[0], sizes):
+        return checked(LinearGram(X, layout, kernel, workers))
+    return choose_gram(X, layout, kernel, tol, workers)
+
+
 def train(
     gram: Gram,
     tasks: Sequence[Task],
@@ -38,12 +56,11 @@ def train(
     calibration: Calibration | None = None,
 ) -> list[Machine]:
     n_rows, workers = len(gram.diagonal), gram.workers
-    shared = len(tasks) > 1 and all(task.size in (0, tasks[-1].size) for task in tasks)
-    shared = shared and 2 * tasks[-1].size > 1.5 * n_rows
-    if isinstance(gram, ComputedGram) and _pays_to_store(gram, shared, settings.cache_bytes):
+    shared = sum(task.size > SHARED * n_rows for task in tasks) > 1
+    if type(gram) is ComputedGram and _pays_to_store(gram, shared, settings.cache_bytes):
         gram = gram.stored()
     # One-vs-rest problems all want the same dear rows, so they take turns with a single cache.
-    in_turn = shared and isinstance(gram, ComputedGram) and gram.is_dear
+    in_turn = shared and type(gram) is ComputedGram and gram.is_dear
     if in_turn:
         gram = with_cache(gram, np.arange(n_rows), settings.cache_bytes)
     n_at_once = 1 if in_turn else min(len(tasks), workers.n_threads)
@@ -55,6 +72,8 @@ def train(
         machine = tasks[index].set_up
         if not isinstance(machine, Machine):
             problem = machine()
+            if isinstance(gram, LinearGram) and settings.max_iter < 0:
+                problem = gram.head_start(problem, settings.tol)
             cached = with_cache(gram, problem.samples, settings.cache_bytes)
             solution = solve(cached, problem, settings)
             machine = Machine.of(problem, solution)
@@ -66,7 +85,8 @@ def train(
         return machine
 
     order = sorted(range(len(tasks)), key=lambda index: -tasks[index].size)
-    machines = [run(index) for index in order] if in_turn else workers.map(run, order)
+    with serial_blas() if isinstance(gram, LinearGram) else nullcontext():
+        machines = [run(index) for index in order] if in_turn else workers.map(run, order)
     return [machines[position] for position in np.argsort(order)]
 
 

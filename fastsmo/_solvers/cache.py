@@ -18,6 +18,8 @@ class RowCache:
     Rows cover the samples in `columns`. Anything else is computed afresh, and not kept.
     """
 
+    is_dear = True
+
     def __init__(self, gram: ComputedGram, columns: NDArray, n_bytes: float) -> None:
         self.gram, self.n_bytes = gram, n_bytes
         self.dtype, self.workers = gram.dtype, gram.workers
@@ -65,9 +67,8 @@ class RowCache:
     def source(self, members: NDArray, rows: BlockRows) -> Gathered:
         places, positions = self._place_of[members], self._column_of[members]
         missing = np.flatnonzero((places == ABSENT) | (positions == ABSENT).any())
-        rows.place_of[missing], rows.place_of[-1] = np.arange(len(missing)), len(missing)
         if len(missing):
-            self.gram.write(rows.matrix, np.arange(len(missing)), members[missing], members)
+            self.gram.write_block(members, missing, rows)
         return Gathered(read_only(self._matrix), places, positions)
 
     def in_double(self) -> Gram:

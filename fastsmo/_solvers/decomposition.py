@@ -28,6 +28,7 @@ BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others wil
 MOST_SPREAD = 0.9
 AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
 MOST_CORRECTIONS = 6  # after this many, float32 is too coarse for the problem
+MOST_NOISE = 0.01  # and so it is where its rounding is this share of the outputs
 # With no `max_iter`, a fit still ends: after this many steps for each sample, or in all.
 STEPS_PER_SAMPLE, FEWEST_STEPS = 5000, 10**7
 
@@ -43,7 +44,7 @@ class Settings:
 
 
 def with_cache(gram: Gram, samples: NDArray, n_bytes: float) -> Gram:
-    if isinstance(gram, ComputedGram) and gram.is_dear:
+    if isinstance(gram, ComputedGram) and gram.is_dear and gram.is_cached:
         return RowCache(gram, samples, n_bytes)
     return gram
 
@@ -76,16 +77,13 @@ class Decomposition:
         self._use(gram, known)
 
     def solve(self) -> Solution:
-        for _ in range(MOST_CORRECTIONS):
-            stop = self._descend()
-            if self.gram.dtype == np.float64 or stop is Stop.ROUNDING:
-                break
-            gap = self._verified_gap() if self.settings.verified else 0.0
-            if gap <= self.tol or stop is not Stop.CONVERGED:
-                return self._solution(stop)
         if self.gram.dtype != np.float64:
+            if stop := self._descend_and_correct():
+                return self._solution(stop)
+            if not self._noise() < self._scale():  # rounding has led β astray
+                self.variables.beta[:] = self.problem.start
             self._use(self.gram.in_double(), None)
-            stop = self._descend()
+        stop = self._descend()
         if stop is Stop.CONVERGED and self._noise() > self.tol:
             stop = Stop.ROUNDING
         return self._solution(stop)
@@ -97,6 +95,21 @@ class Decomposition:
         self.verifier = Verifier(self.gram, problem, self.variables)
         coefficients, output[:] = known or (0.0, 0.0)
         self._update(np.arange(len(output)), problem.per_sample(self.variables.beta) - coefficients)
+
+    def _descend_and_correct(self) -> Stop | None:
+        """Solves in float32, checked in float64. None if float32 is too coarse for the problem."""
+        for _ in range(MOST_CORRECTIONS):
+            stop = self._descend()
+            if stop is Stop.ROUNDING or not self._noise() < MOST_NOISE * self._scale():
+                break
+            gap = self._verified_gap() if self.settings.verified else 0.0
+            if gap <= self.tol or stop is not Stop.CONVERGED:
+                return stop
+        return None
+
+    def _scale(self) -> float:
+        """The size of the outputs that matter."""
+        return float(np.ptp(self.problem.target) or np.abs(self.variables.output).max())
 
     def _descend(self) -> Stop:
         """Solves blocks until all samples are within `tol`, as far as this precision can tell."""
@@ -157,7 +170,7 @@ class Decomposition:
         active, n_samples = self.shrinker.active, len(self.problem.samples)
         n_variables = len(self.variables.beta)
         most = math.isqrt(BLOCK_BYTES // self.gram.dtype.itemsize)
-        fresh = FRESH_DEAR if isinstance(self.gram, RowCache) else FRESH
+        fresh = FRESH_DEAR if self.gram.is_dear else FRESH
         if len(active) * (n_variables // n_samples) <= min(most, len(self.free) + 2 * fresh):
             return (np.arange(0, n_variables, n_samples)[:, None] + active).ravel(), True
         chosen = np.zeros(n_variables, bool)

@@ -19,6 +19,8 @@ PROBE_ROWS = 64  # enough to tell a common value from a rare one
 CHUNK_FEATURES = 96  # their slots fill 24 KB, which stays in L1
 CHUNK_VALUES = 48  # a shorter loop over a row's values would be mostly overhead
 SECONDS_PER_VALUE = 2.5e-9  # to encode one value
+SECONDS_PER_ENTRY = 0.55e-9  # for the kernel function and the sum
+SECONDS_PER_PRODUCT = 0.04e-9  # more, for each stored value of the row
 PIECE_VALUES = 1.5e6  # up to 18 MB of samples
 
 
@@ -69,6 +71,11 @@ class Layout:
         return max(1, min(-(-self.n_features // CHUNK_FEATURES), by_values))
 
     @property
+    def entry_seconds(self) -> float:
+        """About the time of one kernel entry in float32."""
+        return SECONDS_PER_ENTRY + SECONDS_PER_PRODUCT * self.row_size
+
+    @property
     def sum_growth(self) -> float:
         """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
         return 1 + 0.5 * float(np.sqrt(self.row_size / self.n_chunks**2 + self.n_chunks))
@@ -88,7 +95,7 @@ class Encoder:
             self.frame: Frame = kernel.frame(layout.origin, shifted, chunk_width)
 
     def __call__(self, rows: Rows, chosen: NDArray, workers: Workers) -> Samples:
-        lengths = rows.starts[chosen + 1] - rows.starts[chosen]
+        lengths = rows.ends[chosen] - rows.starts[chosen]
         most = np.minimum(lengths + len(self._shared_features), self.layout.n_features)
         rooms = np.zeros(len(chosen) + 1, np.int64)
         np.cumsum(most, out=rooms[1:])

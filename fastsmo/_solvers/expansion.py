@@ -106,7 +106,7 @@ class Expansion:
             if self.vectors.shape[0] > FEW_VECTORS:
                 encoded = self._in(np.float32, workers)
                 sizes, units = encoded.tiling.encoder.rounding(encoded.samples)
-                if suits_single(sizes, units, 0.0):
+                if suits_single(sizes, units):
                     values, positions, starts = self.weights
                     squares = self.coefficients.power(2) @ np.square(sizes)
                     norm = max(

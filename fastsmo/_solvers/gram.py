@@ -27,6 +27,7 @@ class Gram(Protocol):
     dtype: np.dtype
     workers: Workers
     diagonal: NDArray
+    is_dear: bool  # a block's new rows are computed at once, and cost more than reading them
     # Rounding has put about sizes[i] * units[j] on entry (i, j).
     sizes: NDArray
     units: NDArray
@@ -47,6 +48,8 @@ class Gram(Protocol):
 class ComputedGram:
     """Computes entries in tiles whenever they are asked for."""
 
+    is_cached = True  # whether dear rows are worth keeping
+
     def __init__(
         self, X: Matrix, layout: Layout, kernel: Kernel, dtype: type, workers: Workers
     ) -> None:
@@ -55,10 +58,7 @@ class ComputedGram:
         self.tiling = Tiling(Encoder(layout, kernel, dtype))
         self.samples = self.tiling.encoder(self.rows, np.arange(X.shape[0]), workers)
         self.sizes, self.units = self.tiling.encoder.rounding(self.samples)
-        self.is_dear = (
-            self.tiling.seconds_per_entry > DEAR_ENTRY_SECONDS * PADDING / self.tiling.lanes
-            or not self.tiling.has_fixed_slots
-        )
+        self.is_dear = layout.entry_seconds > DEAR_ENTRY_SECONDS or not self.tiling.has_fixed_slots
 
     @cached_property
     def diagonal(self) -> NDArray:
@@ -85,10 +85,19 @@ class ComputedGram:
             )[0][0]
         return sums
 
-    def source(self, members: NDArray, rows: BlockRows) -> Computed:
+    def source(self, members: NDArray, rows: BlockRows) -> Computed | Gathered:
+        if self.is_dear:
+            self.write_block(members, np.arange(len(members)), rows)
+            return Gathered(read_only(rows.matrix), members, members)  # never consulted
         memory = self.workers.scratch("panel", self.tiling.panel_size(len(members)), self.dtype)
         panel = self.tiling.panel(self.samples, members, memory)
         return Computed(self.tiling.function, self.samples, members, panel)
+
+    def write_block(self, members: NDArray, wanted: NDArray, rows: BlockRows) -> None:
+        """Makes a block's rows at the positions `wanted` now, in tiles and on all threads."""
+        places = np.arange(len(wanted))
+        rows.place_of[wanted], rows.place_of[-1] = places, len(wanted)
+        self.write(rows.matrix, places, members[wanted], members)
 
     def write(self, matrix: NDArray, places: NDArray, rows: NDArray, columns: NDArray) -> None:
         """matrix[places] = K[rows, columns], padded."""
@@ -122,6 +131,8 @@ class ComputedGram:
 
 class StoredGram:
     """A whole matrix: the user's own, or all the entries of `origin`."""
+
+    is_dear = False
 
     def __init__(self, matrix: NDArray, workers: Workers, origin: ComputedGram | None = None):
         self.matrix, self.workers, self.origin = read_only(matrix), workers, origin

@@ -16,8 +16,8 @@ KINDS = {
     "sigmoid": kernels.SIGMOID,
 }
 LOG2_E = 1 / np.log(2)
-# Past these offsets, rounding puts more than about 1e-4 and 1e-9 on an RBF exponent.
-FAR_OFFSET = {np.dtype(np.float32): -1e3, np.dtype(np.float64): -1e7}
+# Past these offsets, rounding puts more than about 1e-4 and 1e-11 on an RBF exponent.
+FAR_OFFSET = {np.dtype(np.float32): -1e3, np.dtype(np.float64): -1e5}
 
 
 @dataclass(frozen=True)

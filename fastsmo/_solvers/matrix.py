@@ -27,12 +27,13 @@ def rows_of(X: Matrix) -> Rows:
         parts = X.data, X.indices, X.indptr
     values, features, starts = parts
     features = features.astype(np.int32, copy=False).view(np.uint32)
-    return Rows(
-        read_only(values),
-        read_only(features),
-        starts.astype(np.int64),
-        isinstance(X, np.ndarray),
-    )
+    starts, is_full = starts.astype(np.int64), isinstance(X, np.ndarray)
+    return Rows(read_only(values), read_only(features), starts[:-1], starts[1:], is_full)
+
+
+def take_rows(rows: Rows, chosen: NDArray | slice) -> Rows:
+    """A view of some rows. No values are copied."""
+    return Rows(rows.values, rows.features, rows.starts[chosen], rows.ends[chosen], rows.is_full)
 
 
 def as_dense(X: Matrix) -> NDArray:

@@ -12,36 +12,38 @@ from fastsmo._solvers.problem import Problem, middles
 from fastsmo._solvers.workers import Workers
 
 SMALL = 1024  # rows; up to here float32 gains too little, and all is float64
-# Corrections in float64 converge while a coefficient times an entry's error is well under 1.
-MOST_ERROR_PER_COEFFICIENT = 2e-3
+COARSEST_SINGLE = 1e-4  # the relative error of a typical entry, beyond which corrections crawl
 SINGLE_RANGE = 1e12  # kernel values within this factor of 1 have squares that float32 holds
 DOUBLE_RANGE = 1e145  # the same for float64, for the root of a kernel value
 TIGHTEST_SINGLE_TOL = 1e-6  # a tighter `tol` takes more rounds of correction than float32 saves
 
 
 def choose_gram(
-    X: Matrix, layout: Layout, kernel: Kernel, largest_cost: float, tol: float, workers: Workers
+    X: Matrix, layout: Layout, kernel: Kernel, tol: float, workers: Workers
 ) -> ComputedGram:
     """The kernel matrix in the lowest precision that can lead to an exact answer."""
     if X.shape[0] > SMALL and tol >= TIGHTEST_SINGLE_TOL:
         gram = ComputedGram(X, layout, kernel, np.float32, workers)
-        if suits_single(gram.sizes, gram.units, largest_cost):
+        if suits_single(gram.sizes, gram.units):
             return gram
         del gram
-    gram = ComputedGram(X, layout, kernel, np.float64, workers)
+    return checked(ComputedGram(X, layout, kernel, np.float64, workers))
+
+
+def checked(gram: ComputedGram) -> ComputedGram:
     if not (gram.sizes.max() < DOUBLE_RANGE and gram.units.max() < DOUBLE_RANGE**2):
-        raise overflow_error(kernel)
+        raise overflow_error(gram.kernel)
     return gram
 
 
-def suits_single(sizes: NDArray, units: NDArray, largest_cost: float) -> bool:
+def suits_single(sizes: NDArray, units: NDArray) -> bool:
     probe = spread_evenly(len(sizes), 101)
     size, unit = np.sort(sizes[probe])[len(probe) // 2], np.sort(units[probe])[len(probe) // 2]
     return bool(
-        1 / SINGLE_RANGE < size**2
+        size**2 > 1 / SINGLE_RANGE
         and sizes.max() < np.sqrt(SINGLE_RANGE)
         and units.max() < SINGLE_RANGE
-        and size * unit * max(largest_cost, 1 / size**2) < MOST_ERROR_PER_COEFFICIENT
+        and unit / size < COARSEST_SINGLE
     )
 
 

@@ -65,6 +65,7 @@ class Stop(Enum):
     MAX_ITER = auto()  # the user's limit
     TOO_SLOW = auto()  # the solver's own limit
     ROUNDING = auto()  # float64 cannot tell a gap as small as `tol`
+    NO_MARGIN = auto()  # within `tol`, but a ν-classifier's margin is smaller than its gap
 
 
 @dataclass(frozen=True)

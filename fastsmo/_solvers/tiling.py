@@ -18,8 +18,6 @@ from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.workers import Workers
 
 PADDING = 64  # the lanes of the widest strip; outputs are padded to a multiple
-SECONDS_PER_ENTRY = 0.55e-9  # for the kernel function and the sum, in float32
-SECONDS_PER_PRODUCT = 0.04e-9  # more, for each stored value of the row
 PACKING_ROWS = 25  # packing a strip costs as much as this many rows of it
 FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
 FIXED_DENSITY = 1 / 32  # from here on, a strip has most features anyway
@@ -42,9 +40,7 @@ class Tiling:
         layout = encoder.layout
         self.encoder, self.dtype, self.function = encoder, encoder.dtype, encoder.function
         self.lanes = STRIP_BYTES // self.dtype.itemsize
-        self.seconds_per_entry = (SECONDS_PER_ENTRY + SECONDS_PER_PRODUCT * layout.row_size) * (
-            PADDING / self.lanes
-        )
+        self.seconds_per_entry = layout.entry_seconds * PADDING / self.lanes
         self.has_fixed_slots = layout.n_features <= max(
             FEW_FEATURES, layout.row_size / FIXED_DENSITY
         )

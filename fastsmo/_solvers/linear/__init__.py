@@ -1,0 +1,1 @@
+"""Linear problems, solved for their weights and without a kernel matrix."""

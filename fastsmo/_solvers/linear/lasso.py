@@ -1,0 +1,108 @@
+"""The L1 penalty, by proximal Newton steps.
+
+Each step minimises a quadratic model of the loss plus |w|₁ by coordinate descent, as in Yuan, Ho and
+Lin, "An improved GLMNET for L1-regularized logistic regression" (2012). That model has the form of
+an SVM's dual, with features in the place of rows, and so takes the same sweeps.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from fastsmo._compiled.descent import sweep
+from fastsmo._compiled.losses import Terms
+from fastsmo._solvers.linear.design import RowDesign
+from fastsmo._solvers.linear.loss import RowLoss
+from fastsmo._solvers.linear.methods import ROUNDING, Goal, Outcome, sweeps
+from fastsmo._solvers.linear.systems import factorise, too_large
+from fastsmo._solvers.matrix import Matrix, rows_of
+
+GAP_SHARE = 0.3  # of `tol`, for the relative duality gap
+FEWEST_NEW = 200  # features that may enter in a step; or as many as are in use
+MODEL_SHARE = 0.02  # a model is solved until its moves are this share of the first
+MODEL_PASSES = 200
+WIDEST_FACTOR = 1024  # features; up to here, sweeps may read the Hessian's factor and not the rows
+
+
+def minimise_l1(loss: RowLoss, X: Matrix, rows: NDArray, goal: Goal) -> Outcome:
+    """`loss` is smooth, and its design is X[rows]."""
+    weights, scores = np.zeros(loss.width), np.zeros(loss.design.n_rows)
+    objective = loss.appraise(scores)[0]
+    for n_iter in range(1, goal.max_iter + 1):
+        loss.respond(scores, scores, 0.0)
+        pull = loss.combine()
+        if not np.isfinite(pull).all():
+            raise too_large()
+        if _duality_gap(loss, pull, objective) <= GAP_SHARE * goal.tol * objective:
+            return Outcome(weights, n_iter, True)
+        step = _model_minimum(loss, X, rows, weights, pull) - weights
+        direction, length = loss.scores(step), 1.0
+        gain = pull @ step - np.abs(weights + step).sum() + np.abs(weights).sum()
+        if gain <= max(ROUNDING, goal.tol**3) * objective:
+            return Outcome(weights, n_iter, True)
+        while True:
+            trial = weights + length * step
+            value = loss.appraise(scores + length * direction)[0] + np.abs(trial).sum()
+            if value <= objective - 0.01 * length * gain or length < 1e-12:
+                break
+            length /= 2
+        weights, scores, objective = trial, scores + length * direction, value
+    return Outcome(weights, goal.max_iter, False)
+
+
+def _duality_gap(loss: RowLoss, pull: NDArray, objective: float) -> float:
+    beta = loss.beta / max(1.0, np.abs(pull).max())  # feasible: no feature pulls by more than 1
+    return objective - beta @ (loss.terms.target - loss.terms.ridge * beta / 2)
+
+
+def _model_minimum(
+    loss: RowLoss, X: Matrix, rows: NDArray, weights: NDArray, pull: NDArray
+) -> NDArray:
+    """Minimises ½ |Aᵀ(v - w)|² - pullᵀ(v - w) + |v|₁, where AAᵀ is the Hessian."""
+    urgency = np.where(weights != 0, np.inf, np.abs(pull))
+    n_wanted = np.count_nonzero(weights) + max(FEWEST_NEW, np.count_nonzero(weights))
+    chosen = np.flatnonzero(urgency > 1)
+    chosen = np.sort(chosen[np.argsort(-urgency[chosen], kind="stable")[:n_wanted]])
+    root, workers = _hessian_root(loss, X, rows[loss.curving], chosen), loss.design.workers
+    model = RowDesign(rows_of(root), root.shape[1], 0.0, workers)
+
+    values, ridge = weights[chosen], 1e-12 * (model.norms + 1)
+    image = model.combine(values)
+    unbounded = np.full(len(chosen), np.inf)
+    terms = Terms(
+        pull[chosen] + model.dot(image) + ridge * values, -unbounded, unbounded, ridge, 1.0
+    )
+    n_passes_allowed = max(MODEL_PASSES, 1e-3 / model.seconds * 10)
+    first = None
+    for n_passes, worst, is_whole in sweeps(
+        lambda order, firm, keep: sweep(
+            model.rows, 0.0, model.norms, terms, order, firm, values, image, keep
+        ),
+        len(chosen),
+        workers,
+    ):
+        first = min(worst, 1.0) if first is None else first
+        if (is_whole and worst <= MODEL_SHARE * first) or n_passes > n_passes_allowed:
+            break
+    minimum = np.zeros(len(weights))
+    minimum[chosen] = values
+    return minimum
+
+
+def _hessian_root(loss: RowLoss, X: Matrix, rows: NDArray, chosen: NDArray) -> Matrix:
+    """A matrix A with a row for each chosen feature, and AAᵀ the Hessian among them."""
+    design = loss.design
+    assert isinstance(design, RowDesign)
+    if design.width <= WIDEST_FACTOR and design.width**2 <= design.n_values:
+        hessian = loss.hessian.over(loss.curving)[np.ix_(chosen, chosen)]
+        return factorise(loss.sharpness * hessian)
+    roots, features = (
+        np.sqrt(loss.sharpness * loss.costs[loss.curving]),
+        chosen[chosen < X.shape[1]],
+    )
+    constant = np.full((len(chosen) - len(features), len(rows)), design.bias)
+    if isinstance(X, np.ndarray):
+        return np.vstack([X[np.ix_(rows, features)].T, constant]) * roots
+    root = sp.vstack([X[:, features][rows].T.tocsr(), sp.csr_array(constant)], "csr", float)
+    root.data *= roots[root.indices]
+    return root

@@ -1,0 +1,158 @@
+"""The two methods for an L2 penalty, and the choice between them.
+
+Coordinate descent is quickest on wide, well-conditioned data, and slow on all else. Newton's method
+always takes few steps, but they are dear when the data is wide. So descent gets as much time as
+Newton's method would need, if that is enough to be of use, and Newton's method finishes.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._solvers.linear.design import FLOP_SECONDS, RowDesign
+from fastsmo._solvers.linear.loss import Loss
+from fastsmo._solvers.linear.systems import WIDEST_EXPLICIT, too_large
+from fastsmo._solvers.workers import Workers
+
+FEWEST_PASSES, MOST_PASSES = 60, 300  # of descent over all the rows
+NEWTON_STEPS = 20  # as a guess, for its cost
+# Shares of `tol` for the relative duality gap. Newton's method gains digits almost for free.
+DESCENT_SHARE, NEWTON_SHARE = 0.3, 1e-3
+ROUNDING = 1e-14  # of the objective
+INNER_SHARE = 0.1  # the anchor moves once Newton's remaining gain is this share of the gap
+SWEEP_ROWS = 2**15  # rows in a compiled call, so that Ctrl-C is heard
+
+
+@dataclass(frozen=True)
+class Goal:
+    tol: float
+    max_iter: int
+
+
+class Outcome(NamedTuple):
+    weights: NDArray
+    n_iter: int
+    converged: bool
+
+
+def minimise(loss: Loss, goal: Goal) -> Outcome:
+    """Leaves the dual solution in `loss`."""
+    outcome = Outcome(np.zeros(loss.width), 0, False)
+    if isinstance(loss.design, RowDesign):
+        n_passes = min(_passes_for_newton(loss, loss.design), MOST_PASSES)
+        if n_passes >= FEWEST_PASSES:
+            outcome = descend(loss, Goal(goal.tol, min(int(n_passes), goal.max_iter // 2)))
+    with np.errstate(over="ignore", invalid="ignore"):  # `newton` raises a clearer error
+        return outcome if outcome.converged else newton(loss, goal, outcome)
+
+
+def _passes_for_newton(loss: Loss, design: RowDesign) -> float:
+    if loss.width > WIDEST_EXPLICIT:
+        return np.inf
+    copies = loss.width // design.width
+    flops = 2 * design.n_rows * design.width**2 * copies + NEWTON_STEPS * loss.width**3 / 3
+    return flops * FLOP_SECONDS / (2 * copies * design.seconds)
+
+
+def sweeps(
+    sweep: Callable[[NDArray, float, NDArray], float], n_rows: int, workers: Workers
+) -> Iterator[tuple[float, float, bool]]:
+    """Endless sweeps in random order, on fewer and fewer rows, and now and then on all again.
+
+    Yields the passes over all rows so far, the sweep's largest move, and whether it saw all rows.
+    """
+    random, active = np.random.default_rng(0), np.arange(n_rows)
+    n_passes, firm, at_restart, last_restart = 0.0, np.inf, np.inf, 0.0
+    while True:
+        random.shuffle(active)
+        keep, worst = np.empty(len(active), bool), 0.0
+        for start in range(0, len(active), SWEEP_ROWS):
+            workers.check()
+            span = slice(start, start + SWEEP_ROWS)
+            worst = max(worst, sweep(active[span], firm, keep[span]))
+        n_passes += max(len(active) / n_rows, 0.01)
+        if is_whole := len(active) == n_rows:
+            at_restart, last_restart = worst, n_passes
+        yield n_passes, worst, is_whole
+        active, firm = active[keep], worst / 2
+        if not worst > at_restart / 10 or n_passes > last_restart + 10:
+            active = np.arange(n_rows)
+
+
+def descend(loss: Loss, goal: Goal) -> Outcome:
+    weights, design = np.zeros(loss.width), loss.design
+    assert isinstance(design, RowDesign)
+    next_check, multiplier = np.inf, 0.0
+    for n_passes, worst, is_whole in sweeps(
+        lambda order, firm, keep: loss.sweep(order, firm, weights, keep),
+        design.n_rows,
+        design.workers,
+    ):
+        if loss.free_intercept:  # the last weight is a multiplier on Σβ = 0, plus bias × Σβ
+            imbalance = weights[-1] - multiplier
+            weights[-1], multiplier = weights[-1] + imbalance, multiplier + imbalance
+            if is_whole and max(worst, abs(imbalance) * design.bias) <= goal.tol / 4:
+                return Outcome(weights, round(n_passes), True)
+        elif worst <= next_check:
+            value, gap = loss.appraise(loss.scores(weights))
+            excess = gap / (value + weights @ weights / 2 or 1.0) / (DESCENT_SHARE * goal.tol)
+            if excess <= 1:
+                return Outcome(weights, round(n_passes), True)
+            next_check = worst / max(np.sqrt(excess), 1.5)  # the gap falls at best as the square
+        if n_passes >= goal.max_iter:
+            break
+    return Outcome(weights, min(round(n_passes), goal.max_iter), False)
+
+
+def newton(loss: Loss, goal: Goal, start: Outcome) -> Outcome:
+    """Semismooth Newton steps inside an augmented Lagrangian.
+
+    See Li, Sun and Toh, "A highly efficient semismooth Newton augmented Lagrangian method for
+    solving lasso problems" (2018). For a smooth loss, it is Newton's method alone.
+    """
+    weights, penalised = start.weights, np.ones(loss.width)
+    penalised[-1] = not loss.free_intercept
+    scores = loss.scores(weights)
+    loss.anchor(sharpen=False)
+    loss.respond(scores, scores, 0.0)
+    allowed = max(NEWTON_SHARE * goal.tol, ROUNDING)
+    if loss.free_intercept:  # `tol` bounds residuals there, which takes about this gap
+        allowed = max(allowed * goal.tol, ROUNDING)
+    for n_iter in range(start.n_iter + 1, goal.max_iter + 1):
+        loss.design.workers.check()
+        descent = loss.combine() - penalised * weights
+        step = loss.solve(np.maximum(penalised, 1e-6), descent)  # a free intercept may be flat
+        gain, direction = descent @ step, loss.scores(step)
+        if not np.isfinite(gain):
+            raise too_large()
+        length = _search_line(loss, scores, direction, penalised * weights, penalised * step, gain)
+        weights, scores = weights + length * step, scores + length * direction
+        value, gap = loss.appraise(scores)
+        least = allowed * (value + weights @ (penalised * weights) / 2)
+        if gain + gap <= least:
+            return Outcome(weights, n_iter, True)
+        if not loss.is_smooth and gain <= INNER_SHARE * gap:
+            loss.anchor(sharpen=True)
+            loss.respond(scores, scores, 0.0)
+    return Outcome(weights, goal.max_iter, False)
+
+
+def _search_line(
+    loss: Loss, scores: NDArray, direction: NDArray, weights: NDArray, step: NDArray, gain: float
+) -> float:
+    """Where the objective's slope, which starts at -gain, is about zero. `loss` responds there."""
+    linear, quadratic = weights @ step, step @ step
+    low, high, length = 0.0, np.inf, 1.0
+    for attempt in range(60):
+        slope, curvature = loss.respond(scores, direction, length)
+        slope, curvature = slope + linear + length * quadratic, curvature + quadratic
+        if abs(slope) <= 0.01 * gain or high - low <= 1e-3 * low or gain <= 0 or attempt == 59:
+            break
+        low, high = (length, high) if slope < 0 else (low, length)
+        length = length - slope / curvature if curvature else np.inf
+        if not low < length < min(high, 1e3):
+            length = 2 * low if high == np.inf else np.sqrt(low * high) if low else high / 8
+    return float(length)

@@ -53,9 +53,10 @@ def keep_columns(matrix: NDArray, columns: NDArray, narrower: NDArray) -> None:
 
 @compiled
 def mirror(matrix: NDArray, start: int, end: int) -> None:
-    """Fills rows start..end below the diagonal from above it."""
+    """Fills rows start..end above the diagonal from below it."""
     for top in range(start, end, SQUARE):
-        for left in range(0, top + 1, SQUARE):
+        for left in range(top, len(matrix), SQUARE):
+            right = np.uint64(min(left + SQUARE, len(matrix)))
             for row in range(top, min(top + SQUARE, end)):
-                for column in range(np.uint64(left), np.uint64(min(left + SQUARE, row))):
+                for column in range(np.uint64(max(left, row + 1)), right):
                     matrix[np.uint64(row), column] = matrix[column, np.uint64(row)]

@@ -124,7 +124,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         weighted = np.flatnonzero(weights * by_class)
         counts = np.bincount(targets[weighted], minlength=len(self.classes_))
         by_label = weighted[np.argsort(targets[weighted], kind="stable")]
-        members = np.split(by_label, np.cumsum(counts)[:-1])
+        members = [
+            by_label[end - count : end] for count, end in zip(counts, counts.cumsum(), strict=True)
+        ]
 
         def set_up(plus: int, minus: int | None) -> Problem:
             rows = weighted if minus is None else np.concatenate([members[plus], members[minus]])

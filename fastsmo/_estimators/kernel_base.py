@@ -16,7 +16,13 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from fastsmo._estimators.kernel_choice import resolve_kernel
 from fastsmo._estimators.reports import warn_if_diagonal, warn_if_unconverged
-from fastsmo._estimators.validation import all_or_nothing, check_rows, check_weights, public_sparse
+from fastsmo._estimators.validation import (
+    all_or_nothing,
+    check_parameters,
+    check_rows,
+    check_weights,
+    public_sparse,
+)
 from fastsmo._models.machine import Machine
 from fastsmo._models.model import KernelModel, gather_machines
 from fastsmo._models.progress import Progress
@@ -90,7 +96,7 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         self
             The fitted estimator. If the fit fails, the estimator stays as it was.
         """
-        self._validate_params()
+        check_parameters(self)
         with all_or_nothing(self), Workers(self.n_jobs) as workers:
             X = self._check_training_rows(X)
             weights = check_weights(sample_weight, X.shape[0])
@@ -137,7 +143,7 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         if callable(self.kernel) or self.kernel == "precomputed":
             return None
         kernel = resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X)
-        return replace(kernel, centred=self.kernel == "linear" and self._sums_to_zero)
+        return replace(kernel, centred=self._sums_to_zero) if self.kernel == "linear" else kernel
 
     def _settings(self) -> Settings:
         cache_bytes = self.cache_size * 2**20
@@ -176,7 +182,7 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         intercept = np.array([machine.intercept for machine in machines])
         model = KernelModel(kernel, support, vectors, coefficients, intercept, self.tol)
         if kernel is not None and layout is not None and kernel.centred and len(layout.shifted):
-            intercept -= as_dense(model.coef[:, layout.shifted]) @ layout.origin[layout.shifted]
+            intercept -= (model.coef * layout.origin).sum(axis=1)
         self._adopt(model, labels[support])
         steps = np.array([min(machine.n_steps, 2**31 - 1) for machine in machines], np.int32)
         self.n_iter_: Any = steps if hasattr(self, "classes_") else int(steps[0])

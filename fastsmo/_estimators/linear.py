@@ -210,7 +210,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
 
         {fit}
         """
-        self._validate_params()
+        validation.check_parameters(self)
         is_joint = self.multi_class == "crammer_singer"
         if not is_joint:
             self._check_dual(self.penalty)
@@ -324,7 +324,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
 
         {fit}
         """
-        self._validate_params()
+        validation.check_parameters(self)
         self._check_dual("l2")
         with validation.all_or_nothing(self), Workers(self.n_jobs) as workers:
             X = validation.check_rows(self, X, reset=True)

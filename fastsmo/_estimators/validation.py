@@ -1,7 +1,9 @@
 """What users hand in, checked and put in the forms that compiled code can trust."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
+from sklearn.utils._param_validation import make_constraint
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -32,6 +35,19 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
         raise
 
 
+def check_parameters(estimator: Any) -> None:
+    """scikit-learn's own check is slower than a small fit, so it runs only to word an error."""
+    for name, constraints in _constraints(type(estimator)):
+        if not any(one.is_satisfied_by(getattr(estimator, name, None)) for one in constraints):
+            estimator._validate_params()
+
+
+@cache
+def _constraints(estimator_class: Any) -> list[tuple[str, list]]:
+    listed = estimator_class._parameter_constraints.items()
+    return [(name, [make_constraint(one) for one in constraints]) for name, constraints in listed]
+
+
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as a `Matrix`. With `reset`, the estimator learns its features; else they must match."""
     if _is_clean(estimator, X, reset):
@@ -47,16 +63,16 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
 
 
 def _is_clean(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
-    """A small array with nothing to convert or report. Full validation would outlast its work."""
+    """An array with nothing to convert or report. Full validation can outlast a small job."""
     return (
         type(X) is np.ndarray
         and X.ndim == 2
-        and 0 < X.size <= 2**16
+        and X.size > 0
         and X.dtype in FLOATS
         and X.flags.c_contiguous
         and "feature_names_in_" not in vars(estimator)
         and (reset or X.shape[1] == estimator.n_features_in_)
-        and bool(np.isfinite(X).all())
+        and math.isfinite(np.einsum("ij->", X))
     )
 
 
@@ -93,7 +109,7 @@ def check_targets(
 def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
     """The sorted classes, and each row's index among them."""
     try:
-        classes, labels = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
     except TypeError:
         raise ValueError("Unknown label type: y has missing labels, or mixes types.") from None
     too_many = len(classes) > max(MOST_CLASSES, len(y) // 2)
@@ -104,7 +120,7 @@ def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
             f"Unknown label type: y has {len(classes)} classes in {len(y)} rows, which looks like "
             "a continuous target. For regression, use SVR or LinearSVR."
         )
-    return classes, labels
+    return classes, classes.searchsorted(y)
 
 
 def check_classes(

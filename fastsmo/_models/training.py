@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastsmo._models.machine import Machine, solve
 from fastsmo._models.probability import calibrate
 from fastsmo._models.progress import Progress
-from fastsmo._solvers.decomposition import Settings, with_cache
+from fastsmo._solvers.decomposition import FRESH_DEAR, Settings, with_cache
 from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.kernel import Kernel
@@ -21,7 +21,6 @@ from fastsmo._solvers.precision import checked, choose_gram
 from fastsmo._solvers.problem import Problem
 from fastsmo._solvers.workers import Workers
 
-TINY = 256  # rows; the first block would need all their entries anyway
 SHARED = 0.9  # problems with this share of all the rows need much the same entries
 
 
@@ -87,12 +86,12 @@ def train(
     order = sorted(range(len(tasks)), key=lambda index: -tasks[index].size)
     with serial_blas() if isinstance(gram, LinearGram) else nullcontext():
         machines = [run(index) for index in order] if in_turn else workers.map(run, order)
-    return [machines[position] for position in np.argsort(order)]
+    return [machine for _, machine in sorted(zip(order, machines, strict=True))]
 
 
 def _pays_to_store(gram: ComputedGram, shared: bool, cache_bytes: float) -> bool:
     """Whether most entries will be needed. Then symmetry gives half of them for nothing."""
     n_rows = len(gram.diagonal)
     mostly_support = gram.layout.n_features >= n_rows  # in so many dimensions, few rows are inner
-    wanted = n_rows <= TINY or (gram.is_dear and (mostly_support or shared))
+    wanted = gram.is_dear and (n_rows <= 2 * FRESH_DEAR or mostly_support or shared)
     return wanted and gram.bytes_to_store() <= cache_bytes

@@ -28,8 +28,8 @@ def solve_block(
     levels: NDArray,
     tol: float,
     max_steps: int,
-) -> int:
-    """Moves `variables.beta[members]`, and returns the number of pair updates."""
+) -> tuple[int, BlockRows]:
+    """Moves `variables.beta[members]`. Returns the number of pair updates, and the rows it made."""
     size, n_groups = len(members), len(levels)
     length = padded(size, STRIP_BYTES // gram.dtype.itemsize)
     scratch, epsilon = gram.workers.scratch, float(np.finfo(gram.dtype).eps)
@@ -61,7 +61,7 @@ def solve_block(
             _descend(variables, block, rows, free, epsilon, gram)
             since_newton, seconds = 0, seconds + cost
         burst = max(due - since_newton, len(free), 64)
-    return n_steps
+    return n_steps, rows
 
 
 def _descend(

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.selection import BINS, Variables, choose_violators, find_extremes
+from fastsmo._compiled.stored import add_rows
 from fastsmo._solvers.block import solve_block
 from fastsmo._solvers.cache import RowCache
 from fastsmo._solvers.gram import ComputedGram, Gram
+from fastsmo._solvers.matrix import read_only
 from fastsmo._solvers.precision import Verifier
 from fastsmo._solvers.problem import Problem, Solution, Stop, find_levels, middles
 from fastsmo._solvers.shrinking import Shrinker
@@ -94,7 +96,9 @@ class Decomposition:
         self.diagonal = gram.diagonal[problem.samples]
         self.verifier = Verifier(self.gram, problem, self.variables)
         coefficients, output[:] = known or (0.0, 0.0)
-        self._update(np.arange(len(output)), problem.per_sample(self.variables.beta) - coefficients)
+        change = problem.per_sample(self.variables.beta) - coefficients
+        if len(movers := change.nonzero()[0]):
+            self._update(movers, change[movers])
 
     def _descend_and_correct(self) -> Stop | None:
         """Solves in float32, checked in float64. None if float32 is too coarse for the problem."""
@@ -142,7 +146,7 @@ class Decomposition:
         members, is_whole = self._choose_block()
         before = beta[members]
         tol = 0.98 * max(goal, 0.0 if is_whole else BLOCK_GAP * gap)
-        self.n_steps += solve_block(
+        n_steps, rows = solve_block(
             self.gram,
             problem.samples,
             self.diagonal,
@@ -152,6 +156,7 @@ class Decomposition:
             tol,
             self.max_steps - self.n_steps,
         )
+        self.n_steps += n_steps
         after = beta[members]
         moved = after != before
         if not (np.abs(after).max() < 1e150 and moved.any()):
@@ -162,7 +167,13 @@ class Decomposition:
         self.spread = MOST_SPREAD * (
             1 - np.count_nonzero(is_free & moved) / np.count_nonzero(moved)
         )
-        self._update(members % len(problem.samples), after - before)
+        change, active = after[moved] - before[moved], self.shrinker.active
+        if is_whole and not self.gram.is_dear:  # the block's own rows cover the active samples
+            sums = np.zeros(len(active))
+            add_rows(read_only(rows.matrix), rows.place_of[:-1][moved], change, sums, 0, len(sums))
+            self.variables.output[active] += sums
+        else:
+            self._update(members[moved] % len(problem.samples), change)
         return True
 
     def _choose_block(self) -> tuple[NDArray, bool]:
@@ -190,10 +201,8 @@ class Decomposition:
 
     def _update(self, movers: NDArray, change: NDArray) -> None:
         """Brings the active outputs up to date, after the samples `movers` changed by `change`."""
-        moved, samples, active = change != 0, self.problem.samples, self.shrinker.active
-        if moved.any():
-            rows = samples[movers[moved]]
-            self.variables.output[active] += self.gram.product(rows, change[moved], samples[active])
+        samples, active = self.problem.samples, self.shrinker.active
+        self.variables.output[active] += self.gram.product(samples[movers], change, samples[active])
 
     def _gap(self) -> float:
         find_extremes(self.variables, self.shrinker.active, self.extremes)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmo._compiled.moments import find_origins
 from fastsmo._compiled.samples import Frame, Rows, Samples, encode
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.matrix import Matrix, as_dense, spread_evenly
@@ -21,6 +22,7 @@ CHUNK_VALUES = 48  # a shorter loop over a row's values would be mostly overhead
 SECONDS_PER_VALUE = 2.5e-9  # to encode one value
 SECONDS_PER_ENTRY = 0.55e-9  # for the kernel function and the sum
 SECONDS_PER_PRODUCT = 0.04e-9  # more, for each stored value of the row
+PAST_ALL_FEATURES = np.array([np.iinfo(np.int64).max])
 PIECE_VALUES = 1.5e6  # up to 18 MB of samples
 
 
@@ -39,22 +41,21 @@ class Layout:
         probe = X[spread_evenly(n_rows, min(PROBE_ROWS, max(8, n_rows // 8)))]
         size = probe.shape[0]
         common = max(2, size // 4)
-        if isinstance(probe, np.ndarray):
-            features, counts = np.arange(n_features), np.count_nonzero(probe, axis=0)
-        else:
+        features, n_rare = np.arange(0), 0
+        if not isinstance(probe, np.ndarray):  # only nearly full columns can have an origin
             features, counts = np.unique(probe.indices[probe.data != 0], return_counts=True)
-        shifted = features[counts > max(0, size - common)]
-        ordered = np.sort(as_dense(probe[:, shifted]).T.astype(np.float64, order="C"))
-        repeats = ordered[:, common - 1 :] == ordered[:, : max(0, size - common + 1)]
-        origin = ordered[:, size // 2].copy()
-        if len(modal := np.flatnonzero(repeats.any(axis=1))):
-            # A median that is itself common is the commonest value more often than not.
-            modal = modal[(ordered[modal] == origin[modal, None]).sum(axis=1) < common]
-            origin[modal] = ordered[modal, repeats[modal].argmax(axis=1)]
-        left = counts.sum() - np.count_nonzero(ordered) + (ordered != origin[:, None]).sum()
-        everywhere = np.zeros(n_features)
-        everywhere[shifted] = origin
-        return cls(everywhere, shifted, float(left / size))
+            nearly_full = counts > size - common
+            features, n_rare = features[nearly_full], counts[~nearly_full].sum()
+        ordered = probe if isinstance(probe, np.ndarray) else as_dense(probe[:, features])
+        ordered = np.array(ordered.T, np.float64, order="C")
+        ordered.sort()
+        origin = np.empty(len(ordered))
+        n_left = n_rare + find_origins(ordered, common, origin)
+        if len(origin) < n_features:
+            origin, found = np.zeros(n_features), origin
+            origin[features] = found
+            return cls(origin, features[found != 0].astype(np.intp), n_left / size)
+        return cls(origin, origin.nonzero()[0], n_left / size)
 
     @property
     def n_features(self) -> int:
@@ -89,7 +90,7 @@ class Encoder:
         self.function = kernel.function(self.dtype)
         shifted = np.arange(layout.n_features) if layout.is_full else layout.shifted
         self._shared_features = shifted.astype(np.uint32)
-        shifted = np.append(shifted, np.iinfo(np.int64).max)
+        shifted = np.concatenate([shifted, PAST_ALL_FEATURES])
         chunk_width = -(-layout.n_features // layout.n_chunks)
         with np.errstate(over="ignore", invalid="ignore"):  # `extent` reports it
             self.frame: Frame = kernel.frame(layout.origin, shifted, chunk_width)

@@ -37,6 +37,7 @@ def nu_classification(samples: NDArray, positive: NDArray, costs: NDArray, total
         classification(samples, positive, costs),
         target=np.zeros(len(samples)),
         group=(~positive).astype(np.int8),
+        n_groups=2,
         start=start,
         tol_scale=min(1.0, total),
         has_margin=True,
@@ -62,6 +63,7 @@ def nu_regression(samples: NDArray, y: NDArray, costs: NDArray, nu: float) -> Pr
     return replace(
         regression(samples, y, costs, 0.0),
         group=np.repeat(np.array([0, 1], np.int8), len(samples)),
+        n_groups=2,
         start=np.concatenate([half, -half]),
     )
 

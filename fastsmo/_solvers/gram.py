@@ -117,7 +117,7 @@ class ComputedGram:
             matrix, everything, self.samples, everything, everything, self.workers, triangle=True
         )
         spans = self.workers.spans(size, size * size * SCATTER_SECONDS / 2, PADDING)
-        self.workers.map(lambda span: mirror(matrix, span.start, span.stop), spans[::-1])
+        self.workers.map(lambda span: mirror(matrix, span.start, span.stop), spans)
         return StoredGram(matrix, self.workers, self)
 
     @cached_property

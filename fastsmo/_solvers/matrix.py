@@ -1,5 +1,6 @@
 """The user's matrix, dense or CSR, as the layers below read it."""
 
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -44,6 +45,7 @@ def stored_values(X: Matrix) -> NDArray:
     return X.ravel() if isinstance(X, np.ndarray) else X.data[: X.nnz]
 
 
+@lru_cache(maxsize=64)
 def spread_evenly(n_items: int, n_chosen: int) -> NDArray:
     """Up to `n_chosen` indices from all over the range, with no period that data could share."""
     if n_items <= n_chosen:

@@ -62,8 +62,8 @@ def error_norm(coefficients: NDArray, sizes: NDArray, units: NDArray) -> float:
     """
     terms = coefficients * sizes
     order = np.argsort(units)
-    firsts = np.flatnonzero(np.diff(units[order], prepend=-1.0))
-    together = np.add.reduceat(terms[order], firsts) if len(terms) else terms
+    kinds = units[order].searchsorted(units[order])
+    together = np.bincount(kinds, terms[order])
     return float(np.sqrt(max(np.square(terms).sum(), np.square(together).sum())))
 
 

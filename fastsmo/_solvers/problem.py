@@ -20,16 +20,14 @@ class Problem:
     upper: NDArray
     group: NDArray  # int8, from 0
     start: NDArray
+    n_groups: int = 1
     tol_scale: float = 1.0  # below 1 where the whole solution is small
     has_margin: bool = False  # the groups' levels lie a margin apart, which is to become 1
 
-    @property
-    def n_groups(self) -> int:
-        return int(self.group.max()) + 1
-
     def per_sample(self, beta: NDArray) -> NDArray:
         """Each sample's coefficient: the sum of its variables."""
-        return beta.reshape(-1, len(self.samples)).sum(axis=0)
+        size = len(self.samples)
+        return beta.copy() if len(beta) == size else beta[:size] + beta[size:]
 
     def starting_near(self, beta: NDArray) -> "Problem":
         """The same problem, from a feasible point that differs from `beta` in few variables."""

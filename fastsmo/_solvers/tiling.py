@@ -15,10 +15,11 @@ from fastsmo._compiled.tiles import (
     write_rows,
 )
 from fastsmo._solvers.encoding import Encoder
-from fastsmo._solvers.workers import Workers
+from fastsmo._solvers.workers import Workers, cut
 
 PADDING = 64  # the lanes of the widest strip; outputs are padded to a multiple
 PACKING_ROWS = 25  # packing a strip costs as much as this many rows of it
+TRIANGLE_SPANS = 16  # at least, since each computes its square on the diagonal in full
 FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
 FIXED_DENSITY = 1 / 32  # from here on, a strip has most features anyway
 NO_SLOTS = np.zeros(0, np.uint32)
@@ -104,14 +105,17 @@ class Tiling:
         *,
         triangle: bool = False,
     ) -> None:
-        """matrix[destinations] = K(rows, columns). `triangle` may skip what is below the diagonal."""
+        """matrix[destinations] = K(rows, columns). `triangle` may skip the upper triangle."""
 
         def task(span: slice) -> None:
-            needed = rows[: span.stop] if triangle else rows
-            tiles = self._tile_arguments(samples, needed, samples, columns[span], workers)
-            write_rows(*tiles, matrix, destinations, span.start)
+            needed = slice(span.start * triangle, None)
+            tiles = self._tile_arguments(samples, rows[needed], samples, columns[span], workers)
+            write_rows(*tiles, matrix, destinations[needed], span.start)
 
-        workers.map(task, self._spans(len(rows), columns, workers)[::-1])
+        spans = self._spans(len(rows), columns, workers)
+        if triangle and len(spans) < TRIANGLE_SPANS:
+            spans = cut(len(columns), TRIANGLE_SPANS, self.lanes)
+        workers.map(task, spans)
 
     def _spans(self, n_rows: int, columns: NDArray, workers: Workers) -> list[slice]:
         seconds = (n_rows + PACKING_ROWS) * len(columns) * self.seconds_per_entry

@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CACHE_LINE = 64  # bytes; a vector that straddles two lines takes two loads
+SHORTEST_ALIGNED = 1536  # elements; aligning a shorter buffer costs more than it saves
 SHORTEST_TASK = 150e-6  # seconds; waking a thread takes about a third of this
 LONGEST_TASK = 0.02  # seconds; compiled code is deaf to Ctrl-C until it returns
 TASKS_PER_THREAD = 4  # so that threads end together even when one of them is held up
@@ -32,7 +33,15 @@ def count_threads(n_jobs: int | None) -> int:
     return max(1, min([_cores(), *(int(number) for number in numbers if number.isdigit())]))
 
 
+def cut(length: int, n_spans: int, multiple: int = 1) -> list[slice]:
+    """Up to `n_spans` equal spans, which start at multiples of `multiple`."""
+    step = max(1, -(-length // (n_spans * multiple))) * multiple
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
 def aligned_empty(size: int, dtype: DTypeLike) -> NDArray:
+    if size < SHORTEST_ALIGNED:
+        return np.empty(size, dtype)
     n_bytes = size * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
@@ -105,9 +114,7 @@ class Workers:
     def spans(self, length: int, seconds: float, multiple: int = 1) -> list[slice]:
         """Cuts a job on `length` items, expected to take `seconds` in all, into tasks."""
         shared = min(seconds / SHORTEST_TASK, TASKS_PER_THREAD * self.n_threads * (self._idle > 0))
-        n_tasks = int(max(1, shared, seconds / LONGEST_TASK))
-        step = max(1, -(-length // (n_tasks * multiple))) * multiple
-        return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+        return cut(length, int(max(1, shared, seconds / LONGEST_TASK)), multiple)
 
     def keep(self, key: Any, make: Callable[[], Result]) -> Result:
         """This thread's own `make()`, which is called once for each key."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastsmo._compiled.products import add_rows, add_squares, dot_rows, spread_rows
 from fastsmo._compiled.samples import Rows
 from fastsmo._solvers.matrix import take_rows
-from fastsmo._solvers.workers import Workers
+from fastsmo._solvers.workers import Workers, cut
 
 SPARSE_SECONDS, FULL_SECONDS = 1e-9, 0.4e-9  # for each value in a product
 FLOP_SECONDS = 1 / 35e9  # of BLAS, on one core
@@ -77,13 +77,13 @@ class RowDesign(Design):
     def combine(self, factors: NDArray) -> NDArray:
         factors = np.ascontiguousarray(factors)
         n_parts = max(1, min(MOST_PARTS, self.n_values // (2**19 + 8 * self.width)))
-        step, sums = max(1, -(-self.n_rows // n_parts)), np.zeros((n_parts, self.width))
+        spans, sums = cut(self.n_rows, n_parts), np.zeros((n_parts, self.width))
 
         def add_up(part: int) -> None:
-            span = slice(part * step, (part + 1) * step)
+            span = spans[part]
             add_rows(take_rows(self.rows, span), self.bias, factors[span], sums[part])
 
-        self.workers.map(add_up, range(n_parts))
+        self.workers.map(add_up, range(len(spans)))
         return sums.sum(axis=0)
 
     def dense(self, rows: NDArray, factors: NDArray) -> NDArray:

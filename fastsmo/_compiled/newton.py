@@ -97,6 +97,7 @@ def descend_face(
     rows: BlockRows,
     free: NDArray,
     groups: NDArray,
+    typical: float,
     ridge: float,
     factor: NDArray,
     vectors: NDArray,
@@ -105,14 +106,16 @@ def descend_face(
     """Moves the `free` members, whose rows are made. `factor` and `vectors` are zeroed scratch.
 
     The ridge, relative to each diagonal entry, outweighs the kernel's rounding. It also makes the
-    quadratic an upper bound of the objective, so every step descends.
+    quadratic an upper bound of the objective. `typical` is the size of a diagonal entry.
     """
     beta, lower, upper, size = variables.beta, variables.lower, variables.upper, len(free)
-    slope, direction, moved, softness = vectors[0], vectors[1], vectors[2], vectors[3]
-    typical = 0.0
-    for member in free:
-        typical += np.log(abs(block.diagonal[member]) + 1e-300) / size
-    typical = np.exp(typical)
+    slope, direction, before, softness, ones = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+    )
     for at, member in enumerate(free):
         row = rows.matrix[rows.place_of[member]]
         for other in range(at, size):
@@ -121,12 +124,12 @@ def descend_face(
             )
         softness[at] = 1 / max(abs(row[member]), typical)
         factor[at, at] += ridge / softness[at]
-        slope[at] = block.residual[member]
+        slope[at], before[at], ones[at] = block.residual[member], beta[block.members[member]], 1.0
     if not _factorise(factor, size):
         return
 
     for _ in range(max_steps):
-        _balance(slope, groups, softness, len(block.rise_bar))
+        _balance(slope, groups, ones, len(block.rise_bar))
         for at in range(size):
             direction[at] = slope[at]
         _solve(factor, direction, size)
@@ -140,18 +143,23 @@ def descend_face(
         for at in range(size):
             variable = block.members[free[at]]
             value = stop if at == blocker else beta[variable] + length * direction[at]
-            value = min(max(value, lower[variable]), upper[variable])
-            moved[at] += value - beta[variable]
-            beta[variable] = value
+            beta[variable] = min(max(value, lower[variable]), upper[variable])
             slope[at] *= 1 - length
         if blocker < 0:
             break
         _remove(factor, blocker, size)
         slope[blocker], groups[blocker] = 0.0, -1
 
-    change = vectors[4]  # summed in float64, as the terms are far larger than their sum
+    change = vectors[5]  # summed in float64, as the terms are far larger than their sum
     for at, member in enumerate(free):
-        _add_scaled(change, moved[at], rows.matrix[rows.place_of[member]], 0, len(block.residual))
+        direction[at] = beta[block.members[member]] - before[at]
+        _add_scaled(change, direction[at], rows.matrix[rows.place_of[member]], 0, len(change))
+    gain = 0.0
+    for at, member in enumerate(free):
+        gain += direction[at] * (block.residual[member] - change[member] / 2)
+    for at, member in enumerate(free):
+        if not gain > 0:  # rounding has won
+            beta[block.members[member]] = before[at]
         update_bars(variables, block, member)
-    for member in range(len(block.residual)):
+    for member in range(len(change) if gain > 0 else 0):
         block.residual[member] -= change[member]

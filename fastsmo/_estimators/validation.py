@@ -20,6 +20,7 @@ from fastsmo._solvers.matrix import Matrix
 
 FLOATS = [np.float64, np.float32]  # float32 is read as it is; anything else becomes float64
 MOST_CLASSES = 1000  # or half the rows, if that is more
+LARGEST_TARGET = 1e140
 MOST_FEATURES = 2**28  # a few arrays have an entry for each feature, used or not
 
 
@@ -56,7 +57,8 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         return X
     if sp.issparse(X) and X.ndim == 2 and X.format in ("csr", "csc"):
         X = _canonical(X)
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=FLOATS, order="C")
+    with np.errstate(invalid="ignore"):  # the check adds up infinities on its way to naming them
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=FLOATS, order="C")
     if X.shape[1] > MOST_FEATURES:
         raise ValueError(f"X has {X.shape[1]} features, and the limit is {MOST_FEATURES}.")
     return np.asarray(X) if not sp.issparse(X) else X if X.has_canonical_format else _canonical(X)
@@ -103,6 +105,8 @@ def check_targets(
             "Found input variables with inconsistent numbers of samples: "
             f"X has {n_rows} and y has {len(targets)}."
         )
+    if dtype is not None and np.abs(targets).max() > LARGEST_TARGET:
+        raise ValueError("y is so large that its squares overflow. Scale it down.")
     return targets
 
 

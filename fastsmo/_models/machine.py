@@ -13,6 +13,7 @@ from fastsmo._solvers.problem import Problem, Solution, Stop
 # share of the margin.
 GAP_PER_MARGIN = 0.1
 NO_MARGIN = 1e-12  # relative to the kernel's values, a smaller one is rounding
+FAR_FROM_OPTIMAL = 1e-3  # a gap that no merely tight `tol` explains
 MARGIN_EFFORT = 10  # times the steps that `tol` itself took
 
 
@@ -66,7 +67,7 @@ def solve(
     solution = Decomposition(gram, problem, settings, known).solve()
     if problem.has_margin:
         solution = _find_margin(gram, problem, settings, solution)
-    if solution.stop is Stop.ROUNDING and np.isinf(problem.upper - problem.lower).any():
+    if solution.stop is Stop.ROUNDING and problem.is_unbounded and solution.gap > FAR_FROM_OPTIMAL:
         raise ValueError(
             "C=inf asks for a hard margin, but the data are not separable with this kernel. "
             "Use a finite C."

@@ -16,6 +16,7 @@ STEP_SECONDS, MEMBER_SECONDS = 80e-9, 0.07e-9  # an SMO step: fixed, and per byt
 NEWTON_SECONDS, FLOP_SECONDS = 40e-6, 0.12e-9  # a Newton descent: fixed, and per multiply-add
 BLOCK_SECONDS = 0.02  # then the outer loop gets a turn, to shrink and to see Ctrl-C
 SLOW_STEPS = 4  # steps for each free variable, from which SMO counts as crawling
+DROP_ENTRIES = 3 * 10**6  # of the factor, that one descent may rework as variables reach bounds
 MOST_FREE = 1200  # a larger factorisation would keep Ctrl-C waiting
 
 
@@ -40,14 +41,15 @@ def solve_block(
     place_of[-1] = 0
     rows = BlockRows(scratch("rows", size * length, gram.dtype).reshape(size, length), place_of)
     source = gram.source(samples[members % len(samples)], rows)
-    flattest = epsilon * max(abs(float(np.sort(block.diagonal[:size])[size // 2])), epsilon**4)
+    typical = float(np.sort(np.abs(block.diagonal[:size]))[3 * size // 4])
+    typical = typical or float(np.abs(block.diagonal).max()) or 1.0
 
     step_seconds = STEP_SECONDS + MEMBER_SECONDS * length * gram.dtype.itemsize
     n_steps, seconds, burst = 0, 0.0, max(size, int(NEWTON_SECONDS / step_seconds))
     since_newton = 0
     while seconds < BLOCK_SECONDS and n_steps < max_steps:
         allowed = min(burst, max_steps - n_steps, int(BLOCK_SECONDS / step_seconds))
-        taken = take_steps(variables, block, rows, source, flattest, tol, allowed)
+        taken = take_steps(variables, block, rows, source, epsilon * typical, tol, allowed)
         n_steps, since_newton = n_steps + taken, since_newton + taken
         seconds += taken * step_seconds
         if taken < allowed or n_steps == max_steps:
@@ -58,20 +60,21 @@ def solve_block(
         # Newton gets no more time than SMO has had, so at worst it doubles the work.
         due = max(SLOW_STEPS * len(free), int(cost / step_seconds))
         if since_newton >= due and 2 < len(free) <= MOST_FREE:
-            _descend(variables, block, rows, free, epsilon, gram)
+            _descend(variables, block, rows, free, typical, gram)
             since_newton, seconds = 0, seconds + cost
         burst = max(due - since_newton, len(free), 64)
     return n_steps, rows
 
 
 def _descend(
-    variables: Variables, block: Block, rows: BlockRows, free: NDArray, epsilon: float, gram: Gram
+    variables: Variables, block: Block, rows: BlockRows, free: NDArray, typical: float, gram: Gram
 ) -> None:
     factor = gram.workers.scratch("factor", len(free) * padded(len(free)), np.float64)
     factor[:] = 0.0
     # A random symmetric matrix of errors has eigenvalues of up to 2 √size times an entry.
-    ridge = max(4 * epsilon, 1e-12) * np.sqrt(len(free))
+    ridge = max(4 * float(np.finfo(gram.dtype).eps), 1e-12) * np.sqrt(len(free))
+    most_drops = max(16, len(free) // 8, DROP_ENTRIES // len(free) ** 2)
     groups = variables.group[block.members[free]]
-    vectors = np.zeros((5, len(block.residual)))
+    vectors = np.zeros((6, len(block.residual)))
     factor = factor.reshape(len(free), -1)
-    descend_face(variables, block, rows, free, groups, ridge, factor, vectors, 16 + len(free) // 8)
+    descend_face(variables, block, rows, free, groups, typical, ridge, factor, vectors, most_drops)

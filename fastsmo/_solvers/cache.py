@@ -41,7 +41,7 @@ class RowCache:
             self._place_of[:] = ABSENT
             self._owner = self._last_use = np.zeros(0, np.intp)
             self._cover(active)
-        elif len(self._owner) == len(self._matrix) and 2 * len(active) < len(self.columns):
+        elif len(self._owner) == len(self._matrix) < len(active) < len(self.columns) / 2:
             rows, kept = self._matrix[: len(self._owner)], self._column_of[covered]
             self._cover(covered)
             for span in self.workers.spans(len(rows), len(rows) * len(kept) * 2e-9):

@@ -31,6 +31,7 @@ MOST_SPREAD = 0.9
 AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
 MOST_CORRECTIONS = 6  # after this many, float32 is too coarse for the problem
 MOST_NOISE = 0.01  # and so it is where its rounding is this share of the outputs
+RUNAWAY_NOISE = 1e-4  # without bounds, β is on its way to infinity once it rounds this much
 # With no `max_iter`, a fit still ends: after this many steps for each sample, or in all.
 STEPS_PER_SAMPLE, FEWEST_STEPS = 5000, 10**7
 
@@ -122,7 +123,9 @@ class Decomposition:
             self.gram.workers.check()
             gap = self._gap()
             if gap > goal and self.n_steps:
-                goal = max(goal, self._noise())
+                goal = max(goal, noise := self._noise())
+                if self.problem.is_unbounded and noise > RUNAWAY_NOISE * self._scale():
+                    return Stop.ROUNDING
             if gap > goal and self.n_steps >= self.max_steps:
                 stop = Stop.MAX_ITER if self.settings.max_iter >= 0 else Stop.TOO_SLOW
             if stop or gap <= goal:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,10 @@ class Problem:
     n_groups: int = 1
     tol_scale: float = 1.0  # below 1 where the whole solution is small
     has_margin: bool = False  # the groups' levels lie a margin apart, which is to become 1
+
+    @cached_property
+    def is_unbounded(self) -> bool:
+        return bool(np.isinf(self.upper - self.lower).any())
 
     def per_sample(self, beta: NDArray) -> NDArray:
         """Each sample's coefficient: the sum of its variables."""

@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+import fastsmo
+from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, l1_min_c
+from tests import naive, samples
+
+PROBLEMS = [
+    ("LinearSVC", {}),
+    ("LinearSVC", {"loss": "hinge"}),
+    ("LinearSVC", {"penalty": "l1"}),
+    ("LinearSVC", {"multi_class": "crammer_singer"}),
+    ("LinearSVC", {"fit_intercept": False}),
+    ("LinearSVC", {"intercept_scaling": 5, "C": 0.1}),
+    ("LinearSVR", {}),
+    ("LinearSVR", {"epsilon": 0.3}),
+    ("LinearSVR", {"loss": "squared_epsilon_insensitive", "epsilon": 0.1}),
+]
+DATA = {
+    "tall": samples.blobs(300, 6, 3),
+    "wide": samples.blobs(45, 400, 3),
+    "text": samples.documents(300, n_classes=3),
+    "tall text": samples.documents(400, 40, n_classes=3),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize(("name", "params"), PROBLEMS)
+def test_the_objective_is_liblinears_or_lower(name, params, data):
+    X, y = DATA[data]
+    weights = np.random.default_rng(0).choice([0.5, 1, 2], len(y))
+    if "multi_class" in params:  # LIBLINEAR takes no sample weights there
+        weights = None
+    ours = getattr(fastsmo, name)(**params).fit(X, y, weights)
+    theirs = getattr(svm, name)(**params, tol=1e-6, max_iter=10**5, random_state=0).fit(
+        X, y, weights
+    )
+    mine, peer = (naive.linear_objective(model, X, y, weights) for model in (ours, theirs))
+    assert mine <= peer * (1 + 1e-4)
+    assert mine >= peer * (1 - 1e-2)
+    for attribute in "coef_", "intercept_":
+        assert np.shape(getattr(ours, attribute)) == np.shape(getattr(theirs, attribute))
+    assert type(ours.n_iter_) is int
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("multi_class", ["ovr", "crammer_singer"])
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 4, 1: 0.5}])
+def test_class_weights_mean_what_they_do_in_liblinear(class_weight, multi_class, n_classes):
+    X, y = samples.blobs(200, 4, n_classes)
+    y[:50] = 0
+    params = {"class_weight": class_weight, "multi_class": multi_class, "tol": 1e-7, "C": 0.1}
+    ours, theirs = (kind(**params, max_iter=10**6).fit(X, y) for kind in (LinearSVC, svm.LinearSVC))
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3)
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 1000])
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+@pytest.mark.parametrize(("name", "params"), PROBLEMS)
+def test_unscaled_tables_converge_at_default_settings(name, params, load, C):
+    X, y = load(return_X_y=True)
+    model = getattr(fastsmo, name)(**params | {"C": C})
+    usual = naive.linear_objective(model.fit(X, y), X, y)
+    best = naive.linear_objective(model.set_params(tol=1e-6, max_iter=5000).fit(X, y), X, y)
+    assert usual <= best * (1 + 1e-4)
+
+
+@pytest.mark.parametrize(("name", "params"), PROBLEMS)
+def test_weights_are_copies_and_storage_does_not_matter(name, params):
+    X, y = DATA["tall"]
+    counts = np.random.default_rng(0).integers(0, 3, len(y))
+    weighted = getattr(fastsmo, name)(**params).fit(sp.csr_matrix(X), y, counts)
+    repeated = getattr(fastsmo, name)(**params).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert_allclose(weighted.coef_, repeated.coef_, atol=2e-3)
+
+
+@pytest.mark.parametrize(("name", "params"), PROBLEMS)
+def test_stopping_short_warns(name, params):
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model = getattr(fastsmo, name)(**params, max_iter=1).fit(*DATA["tall"])
+    assert model.n_iter_ == 1
+
+
+@pytest.mark.parametrize(("name", "params"), PROBLEMS)
+def test_values_that_overflow_are_refused(name, params):
+    X, y = DATA["tall"]
+    with pytest.raises(ValueError, match="overflow"):
+        getattr(fastsmo, name)(**params).fit(X * 1e200, y)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"penalty": "l1", "loss": "hinge"},
+        {"penalty": "l1", "dual": True},
+        {"loss": "hinge", "dual": False},
+    ],
+)
+def test_dual_is_checked(params):
+    with pytest.raises(ValueError, match="Unsupported set of arguments"):
+        LinearSVC(**params).fit(*DATA["tall"])
+
+
+@pytest.mark.parametrize("model", [LinearSVC(penalty="l1"), LinearSVR()])
+def test_sparsify_and_densify(model):
+    X, y = DATA["text"]
+    coef, expected = model.fit(X, y).coef_, model.predict(X)
+    assert sp.issparse(model.sparsify().coef_)
+    assert_allclose(model.predict(X), expected)
+    assert_array_equal(model.densify().coef_, coef)
+
+
+@pytest.mark.parametrize("data", DATA)
+def test_l1_min_c_is_where_the_first_weight_enters(data):
+    X, y = DATA[data]
+    C = l1_min_c(X, y, fit_intercept=False)
+    assert pytest.approx(svm.l1_min_c(X, y, fit_intercept=False)) == C
+    for factor in 0.99, 1.05:
+        model = LinearSVC(penalty="l1", C=factor * C, fit_intercept=False).fit(X, y)
+        assert model.coef_.any() == (factor > 1)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        samples.one_hot(3000),
+        samples.documents(4200, 4300, 12),
+        (samples.blobs(5000, 4, 3)[0] * [1, 300, 0.01, 20] + 50, samples.blobs(5000, 4, 3)[1]),
+    ],
+)
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_the_linear_kernel_is_exact_with_few_pair_updates(kind, data):
+    X, y = data
+    model = kind(kernel="linear").fit(X, y)
+    coef = naive.dense(model.coef_)
+    assert_allclose(coef, naive.machine_coefficients(model) @ model.support_vectors_, atol=1e-9)
+    assert naive.kkt_gap(model, X, y) <= 1e-3
+    assert np.max(model.n_iter_) < len(model.support_) / 4
+
+
+@pytest.mark.parametrize("model", [NuSVC(nu=0.7), NuSVR(), OneClassSVM(), SVC(C=np.inf)])
+def test_the_other_forms_take_the_linear_route_too(model):
+    X, y = samples.blobs(2500, 4, separation=15)
+    assert naive.kkt_gap(model.set_params(kernel="linear").fit(X + 5, y), X + 5, y) <= 1e-3

@@ -1,0 +1,114 @@
+"""Threads, forks, interrupts, and the compile cache."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from threadpoolctl import threadpool_info
+
+import fastsmo
+from fastsmo import SVC, SVR, LinearSVC
+from fastsmo._solvers.workers import Workers
+from tests import samples
+
+X, y = samples.blobs(3000, 80, 3)
+MODELS = [SVC(probability=True), SVR(), SVC(kernel="linear", multiclass="ovr"), LinearSVC()]
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+def answers(model):
+    model = clone(model).fit(X, y)
+    methods = "predict_proba", "decision_function", "predict"
+    return next(getattr(model, name) for name in methods if hasattr(model, name))(X[:200])
+
+
+def run_python(code, cwd, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_every_run_gives_the_same_model_on_any_number_of_threads():
+    blas, expected = threadpool_info(), [answers(model) for model in MODELS]
+    others = [clone(model).set_params(n_jobs=n) for n in (1, 3) for model in MODELS]
+    with ThreadPoolExecutor(4) as pool:
+        for actual, wanted in zip(pool.map(answers, others), expected * 2, strict=True):
+            assert_array_equal(actual, wanted)
+    assert threadpool_info() == blas
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_fit():
+    expected = [answers(model) for model in MODELS[1::2]]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.map_async(answers, [MODELS[3]]).get(120)[0], expected[1])
+        assert_array_equal(pool.map_async(answers, [MODELS[1]]).get(120)[0], expected[0])
+
+
+@posix_only
+@pytest.mark.parametrize("model", MODELS)
+def test_ctrl_c_leaves_no_thread_and_the_next_fit_works(model, monkeypatch):
+    expected, before, check, calls = answers(model), threading.active_count(), Workers.check, []
+
+    def interrupting(workers):
+        calls.append(None)
+        if len(calls) == 12:
+            os.kill(os.getpid(), signal.SIGINT)
+        check(workers)
+
+    model = clone(model).set_params(n_jobs=2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Workers, "check", interrupting)
+        model.fit(X, y)
+    assert threading.active_count() == before
+    assert not hasattr(model, "intercept_")
+    assert_array_equal(answers(model), expected)
+
+
+def test_workers_share_a_cold_compile_cache_and_the_cores(tmp_path):
+    code = """
+import joblib
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from fastsmo import SVC
+from fastsmo._compiled.smo import take_steps
+from fastsmo._solvers.workers import count_threads
+
+search = GridSearchCV(SVC(), {"C": [1, 2]}, n_jobs=2).fit(*load_iris(return_X_y=True))
+(share,) = joblib.Parallel(2)([joblib.delayed(count_threads)(None)])
+print(search.best_score_ > 0.9, len(take_steps.stats.cache_misses), share <= max(1, joblib.cpu_count() // 2))
+"""
+    root = Path(fastsmo.__file__).parents[1]
+    assert run_python(code, root, NUMBA_CACHE_DIR=str(tmp_path)) == "True 0 True"
+
+
+@posix_only
+def test_an_install_with_no_writable_folder(tmp_path):
+    """Files stand where the cache's folders would go, which stops even root."""
+    package = tmp_path / "fastsmo"
+    shutil.copytree(
+        Path(fastsmo.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "_compiled" / "__pycache__").touch()
+    (blocked := tmp_path / "blocked").touch()
+    code = "import fastsmo; print(fastsmo.LinearSVC().fit([[0], [2]], [0, 1]).predict([[3]]))"
+    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "below"))
+    assert run_python(code, tmp_path, **folders) == str(np.array([1]))
+    assert not list(tmp_path.rglob("*.nbi"))

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastsmo._models.machine import Machine, margin_of
+from fastsmo._solvers import block, formulations
+from fastsmo._solvers.cache import RowCache
+from fastsmo._solvers.decomposition import Decomposition, Settings
+from fastsmo._solvers.encoding import Layout
+from fastsmo._solvers.gram import ComputedGram
+from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.problem import Stop
+from fastsmo._solvers.workers import Workers
+from tests import naive, samples
+
+FORMULATIONS = {
+    "C": lambda rows, y, costs: formulations.classification(rows, y > 0, costs),
+    "nu": lambda rows, y, costs: formulations.nu_classification(
+        rows, y > 0, costs, costs.sum() / 2
+    ),
+    "epsilon": lambda rows, y, costs: formulations.regression(rows, y, costs, 0.1),
+    "nu-regression": lambda rows, y, costs: formulations.nu_regression(rows, y, costs, 0.4),
+    "one-class": lambda rows, y, costs: formulations.one_class(rows, costs, 0.3),
+}
+
+
+def run(X, problem, kernel, dtype=np.float32, **settings):
+    with Workers(2) as workers:
+        gram = ComputedGram(X, Layout.of(X), kernel, dtype, workers)
+        solver = Decomposition(gram, problem, Settings(**settings))
+        return solver, solver.solve()
+
+
+def true_gap(X, kernel, problem, solution):
+    coefficients = problem.per_sample(solution.beta)
+    rows, support = X[problem.samples], coefficients != 0
+    K = naive.kernel(kernel.name, rows, rows[support], kernel.gamma, kernel.degree, kernel.coef0)
+    residual = problem.target - np.resize(K @ coefficients[support], len(problem.target))
+    gaps = []
+    for own in (problem.group == group for group in range(problem.n_groups)):
+        assert solution.beta[own].sum() == pytest.approx(problem.start[own].sum(), abs=1e-7)
+        ends = naive.extremes(
+            residual[own], solution.beta[own], problem.lower[own], problem.upper[own]
+        )
+        gaps.append(ends[0] - ends[1])
+    return max(gaps)
+
+
+def classification(y, C=1.0):
+    return formulations.classification(np.arange(len(y)), y > 0, np.full(len(y), C))
+
+
+@pytest.mark.parametrize("name", FORMULATIONS)
+def test_reaches_the_oracles_optimum(name):
+    X, y = samples.curve(90)
+    rows = np.arange(10, 80)
+    problem = FORMULATIONS[name](rows, y[rows], np.random.default_rng(0).uniform(0.5, 2, len(rows)))
+    _, solution = run(X, problem, Kernel("rbf", 0.7), np.float64, tol=1e-9)
+    beta, objective = naive.solve(naive.kernel("rbf", X, X, 0.7), problem)
+    assert_allclose(problem.per_sample(solution.beta), problem.per_sample(beta), atol=1e-6)
+    scale = margin_of(problem, solution) ** 2
+    assert Machine.of(problem, solution).objective * scale == pytest.approx(objective, abs=1e-9)
+
+
+@pytest.mark.parametrize("shrinking", [True, False])
+@pytest.mark.parametrize("name", FORMULATIONS)
+def test_many_blocks_with_and_without_shrinking(name, shrinking):
+    X, y = samples.curve(4000)
+    problem, kernel = FORMULATIONS[name](np.arange(4000), y, np.ones(4000)), Kernel("rbf", 0.3)
+    solver, solution = run(X, problem, kernel, shrinking=shrinking)
+    assert len(solution.history) > 3
+    assert (solver.shrinker.n_parked > 0) == shrinking
+    assert true_gap(X, kernel, problem, solution) <= 1e-3
+
+
+@pytest.mark.parametrize("megabytes", [1e-4, 1, 4, 3000])
+def test_the_cache_evicts_only_when_it_is_small(megabytes):
+    X, y = samples.blobs(2500, 120, separation=2.5)
+    problem, kernel = classification(y, 3), Kernel("rbf", 1 / 120)
+    solver, solution = run(X, problem, kernel, cache_bytes=megabytes * 2**20)
+    assert isinstance(solver.gram, RowCache)
+    assert (solver.gram.n_evicted > 0) == (1 <= megabytes <= 4)
+    assert (solver.gram.n_hits > 0) == (megabytes >= 1)
+    assert true_gap(X, kernel, problem, solution) <= 1e-3
+
+
+def test_the_cache_narrows_and_widens_with_the_active_samples():
+    X, random = samples.blobs(600, 80)[0], np.random.default_rng(0)
+    gram = ComputedGram(X, Layout.of(X), Kernel("rbf", 0.01), np.float32, Workers())
+    cache, lengths = RowCache(gram, np.arange(600), 50 * 640 * 4), []
+    for active in np.arange(600), np.arange(0, 600, 3), np.arange(0, 600, 6), np.arange(500):
+        for _ in range(4):
+            cache.focus(active)
+            rows, weights = random.choice(active, 40, replace=False), random.normal(size=40)
+            for columns in active, np.arange(100, 600):
+                expected = gram.product(rows, weights, columns)
+                assert_allclose(cache.product(rows, weights, columns), expected, atol=1e-12)
+        lengths.append(len(cache.columns))
+    assert lengths[:2] == [600, 200]
+    assert lengths[-1] == 500
+
+
+@pytest.mark.parametrize("C", [100, 3000])
+def test_float32_is_corrected_until_the_float64_gap_holds(C):
+    X, y = samples.blobs(3000, 6)
+    problem, kernel = classification(y, C), Kernel("rbf", 0.1)
+    solver, solution = run(X, problem, kernel)
+    assert solver.gram.dtype == np.float32
+    assert true_gap(X, kernel, problem, solution) <= 1e-3
+    if C > 100:
+        assert true_gap(X, kernel, problem, run(X, problem, kernel, verified=False)[1]) > 1e-3
+
+
+def test_copies_of_a_row_do_not_hide_their_shared_rounding():
+    X, y = samples.blobs(12, 3)
+    X, y = np.repeat(X, 400, axis=0), np.repeat(y, 400)
+    problem, kernel = classification(y, 20), Kernel("rbf", 0.003)
+    assert true_gap(X, kernel, problem, run(X, problem, kernel)[1]) <= 1e-3
+
+
+def test_float64_takes_over_where_float32_is_too_coarse():
+    X, y = samples.blobs(1200, 2)
+    problem, kernel = classification(y, 1e6), Kernel("rbf", 0.1)
+    solver, solution = run(X, problem, kernel)
+    assert (solver.gram.dtype, solution.stop) == (np.float64, Stop.CONVERGED)
+    assert true_gap(X, kernel, problem, solution) <= 1e-3
+
+
+def test_newton_steps_cut_a_crawl_short(monkeypatch):
+    X, y = samples.blobs(300, 4)
+    X, problem = X * [1, 30, 0.1, 5], classification(y, 10)
+    _, helped = run(X, problem, Kernel("linear"), np.float64)
+    monkeypatch.setattr(block, "MOST_FREE", 0)
+    _, alone = run(X, problem, Kernel("linear"), np.float64)
+    assert true_gap(X, Kernel("linear"), problem, helped) <= 1e-3
+    assert 10 * helped.n_steps < alone.n_steps
+
+
+@pytest.mark.parametrize("name", FORMULATIONS)
+def test_any_guess_becomes_a_feasible_start(name):
+    random = np.random.default_rng(0)
+    problem = FORMULATIONS[name](np.arange(50), random.normal(size=50), random.uniform(1, 2, 50))
+    for scale in 0, 0.1, 10:
+        start = problem.starting_near(scale * random.normal(size=len(problem.start))).start
+        assert np.all((problem.lower <= start) & (start <= problem.upper))
+        sums = [np.bincount(problem.group, beta) for beta in (start, problem.start)]
+        assert_allclose(*sums, atol=1e-12)

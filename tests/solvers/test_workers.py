@@ -1,0 +1,47 @@
+import threading
+
+import joblib
+import pytest
+
+from fastsmo._solvers.workers import Workers, count_threads
+
+
+@pytest.fixture
+def no_limits(monkeypatch):
+    for name in "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.usefixtures("no_limits")
+def test_default_is_all_cores():
+    assert count_threads(None) == count_threads(-1) == joblib.cpu_count()
+    assert count_threads(3) == 3
+
+
+@pytest.mark.usefixtures("no_limits")
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("NUMBA_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1,4"), ("OMP_NUM_THREADS", "0")],
+)
+def test_default_follows_the_environment(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert count_threads(None) == 1
+
+
+def test_nested_tasks_keep_their_order():
+    with Workers(3) as workers:
+        table = workers.map(lambda a: workers.map(lambda b: a * b, range(20)), range(20))
+    assert table == [[a * b for b in range(20)] for a in range(20)]
+
+
+def test_a_helpers_error_reaches_the_caller_and_no_thread_is_left():
+    both_working, before = threading.Barrier(2, timeout=30), threading.active_count()
+
+    def task(_):
+        both_working.wait()
+        if threading.current_thread() is not threading.main_thread():
+            raise KeyError("from the helper")
+
+    with pytest.raises(KeyError, match="from the helper"), Workers(2) as workers:
+        workers.map(task, range(2))
+    assert threading.active_count() == before

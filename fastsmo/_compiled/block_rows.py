@@ -9,7 +9,7 @@ from fastsmo._compiled.jit import OPTIONS, inlined
 from fastsmo._compiled.kernels import KernelFunction
 from fastsmo._compiled.samples import Samples
 from fastsmo._compiled.stored import gather
-from fastsmo._compiled.tiles import Panel, fill_tile
+from fastsmo._compiled.tiles import Panel, fill_tile, pack
 
 
 class Computed(NamedTuple):
@@ -63,3 +63,21 @@ def fetch(rows: BlockRows, source: Computed | Gathered, member: int) -> int:
         rows.place_of[-1] += 1
         _make_row(source, member, rows.matrix[rows.place_of[member]])
     return rows.place_of[member]
+
+
+def _repack(source: Computed, members: NDArray) -> Computed:
+    pack(source.samples, members, source.panel)
+    return Computed(source.function, source.samples, members, source.panel)
+
+
+def _reindex(source: Gathered, members: NDArray) -> Gathered:
+    return Gathered(source.matrix, members, members)
+
+
+def narrowed(source: Computed | Gathered, members: NDArray) -> Any:
+    """The source for these members. Compiled code gets `_repack` or `_reindex`."""
+
+
+@overload(narrowed, jit_options=OPTIONS, strict=False)
+def _choose_narrowing(source: Any, members: Any) -> Any:
+    return _repack if source.instance_class is Computed else _reindex

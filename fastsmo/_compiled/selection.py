@@ -52,6 +52,22 @@ def find_extremes(variables: Variables, active: NDArray, extremes: NDArray) -> N
 
 
 @compiled
+def find_levels(variables: Variables, extremes: NDArray, levels: NDArray) -> None:
+    """The mean residual of each group's free variables, or else the middle of its extremes."""
+    for wanted in range(len(levels)):
+        total = count = 0.0
+        for first in range(0, len(variables.beta), len(variables.output)):
+            for sample in range(len(variables.output)):
+                rising, falling, group = _sides(variables, first, sample)
+                if rising == falling and group == wanted:
+                    total, count = total + rising, count + 1
+        for end in extremes[wanted, : 0 if count else 2]:
+            if abs(end) < np.inf:  # or nothing can move that way
+                total, count = total + end, count + 1
+        levels[wanted] = total / max(count, 1.0)
+
+
+@compiled
 def find_clearance(
     variables: Variables, active: NDArray, extremes: NDArray, clearance: NDArray
 ) -> None:

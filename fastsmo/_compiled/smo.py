@@ -110,8 +110,8 @@ def take_steps(
     flattest: float,
     tol: float,
     max_steps: int,
-) -> int:
-    """Updates pairs until each group's gap is within `tol`, and returns how many it updated.
+) -> tuple[int, float]:
+    """Updates pairs until each group's gap is within `tol`. Returns how many, and the last gap.
 
     The groups take turns. A curvature under `flattest` is rounding, and counts as `flattest`.
     """
@@ -119,16 +119,17 @@ def take_steps(
     n_groups = len(block.rise_bar)
     n_steps = n_settled = group = 0
     rising = falling = block.diagonal
-    step = 0.0
+    step = last_gap = 0.0
     while True:
         top = _move(block, step, rising, falling, group)
         if n_steps == max_steps or n_settled == n_groups:
-            return n_steps
+            return n_steps, last_gap
         step = best = gap = 0.0
         first = _first_reaching(block.scores, top - TIE * tol) if top > -np.inf else -1
         if first >= 0:
             rising = rows.matrix[fetch(rows, source, first)]
             best, gap = _rate_partners(block, first, rising, group, flattest)
+        last_gap = max(gap, last_gap) if n_settled else gap
         n_settled += 1
         if gap > tol and best > 0:
             second = _first_reaching(block.scores, best * (1 - TIE))
@@ -138,7 +139,7 @@ def take_steps(
             curvature = np.float64(rising[first]) + falling[second] - 2.0 * rising[second]
             room_up, room_down = upper[i] - beta[i], beta[j] - lower[j]
             step = min(slope / max(curvature, flattest), room_up, room_down)
-            # A variable that all but reaches its bound is put on it, or rounding would keep it free.
+            # A variable that all but reaches its bound is put on it, lest rounding keep it free.
             beta[i] = upper[i] if room_up <= step * (1 + 1e-13) else beta[i] + step
             beta[j] = lower[j] if room_down <= step * (1 + 1e-13) else beta[j] - step
             update_bars(variables, block, first)

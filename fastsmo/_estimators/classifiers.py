@@ -18,10 +18,11 @@ from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.kernel_base import COST, NU, KernelSVM
 from fastsmo._estimators.validation import check_classes
 from fastsmo._models import multiclass
+from fastsmo._models.calibration import Calibration
 from fastsmo._models.machine import Machine
 from fastsmo._models.model import KernelModel
 from fastsmo._models.probability import probabilities
-from fastsmo._models.training import Calibration, Task
+from fastsmo._models.training import Task
 from fastsmo._solvers import formulations
 from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.kernel import Kernel
@@ -123,6 +124,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         by_class = self.class_weight_[targets]
         weighted = np.flatnonzero(weights * by_class)
         counts = np.bincount(targets[weighted], minlength=len(self.classes_))
+        sizes = counts.tolist()
         by_label = weighted[np.argsort(targets[weighted], kind="stable")]
         members = [
             by_label[end - count : end] for count, end in zip(counts, counts.cumsum(), strict=True)
@@ -133,19 +135,19 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             return self._problem(rows, targets[rows] == plus, weights[rows], by_class[rows])
 
         def task(plus: int, minus: int | None) -> Task:
-            n_plus = counts[plus]
-            n_minus = len(weighted) - n_plus if minus is None else counts[minus]
+            n_plus = sizes[plus]
+            n_minus = len(weighted) - n_plus if minus is None else sizes[minus]
             if n_plus and n_minus:
                 return Task(partial(set_up, plus, minus), n_plus + n_minus)
-            return Task(Machine(intercept=1.0 if n_plus else NEVER if minus is None else -1.0))
+            return Task(None, intercept=1.0 if n_plus else NEVER if minus is None else -1.0)
 
         return [task(*sides) for sides in multiclass.sides(len(self.classes_), self._paired)]
 
     def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
         if not self.probability:
             return None
-        seed = check_random_state(self.random_state or 0).randint(2**31)
-        return Calibration(weights * self.class_weight_[targets], int(seed))
+        random = check_random_state(self.random_state or 0)
+        return Calibration.of(targets, weights * self.class_weight_[targets], random)
 
     def _vector_labels(self, targets: NDArray) -> NDArray:
         return targets

@@ -23,10 +23,11 @@ from fastsmo._estimators.validation import (
     check_weights,
     public_sparse,
 )
+from fastsmo._models.calibration import Calibration
 from fastsmo._models.machine import Machine
 from fastsmo._models.model import KernelModel, gather_machines
 from fastsmo._models.progress import Progress
-from fastsmo._models.training import Calibration, Task, gram_for, train
+from fastsmo._models.training import Task, gram_for, train
 from fastsmo._solvers.decomposition import Settings
 from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import Gram, StoredGram
@@ -190,8 +191,11 @@ class KernelSVM(BaseEstimator, metaclass=ABCMeta):
         self.objective_ = np.array([machine.objective for machine in machines])
         self.fit_status_ = int(any(machine.stop is not Stop.CONVERGED for machine in machines))
         history = machines[steps.argmax()].history
-        thinned = history[: -1 : len(history) // HISTORY_POINTS + 1] + history[-1:]
-        self.gap_history_ = np.array(thinned, float).reshape(-1, 2)
+        self.gap_history_ = (
+            history[np.unique(np.linspace(0, len(history) - 1, HISTORY_POINTS, dtype=int))]
+            if len(history) > HISTORY_POINTS
+            else history.copy()
+        )
 
     def _vector_labels(self, targets: NDArray) -> NDArray:
         """Each row's class, by which support vectors are sorted and counted."""

@@ -38,7 +38,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 
     def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
         rows = np.flatnonzero(weights)
-        return [Task(lambda: self._problem(rows, targets[rows], weights[rows]), len(rows))]
+        return [Task(lambda: self._problem(rows, targets[rows], weights[rows]), 2 * len(rows))]
 
 
 @documented

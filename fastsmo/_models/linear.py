@@ -44,7 +44,7 @@ def train_linear(
 ) -> list[Outcome]:
     def run(make_loss: Callable[[], Loss]) -> Outcome:
         outcome = method(make_loss())
-        progress.finish_one()
+        progress.finish()
         return outcome
 
     with serial_blas():

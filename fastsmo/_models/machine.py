@@ -1,6 +1,7 @@
 """One binary problem, solved and reduced to what a model keeps of it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,36 +14,38 @@ from fastsmo._solvers.problem import Problem, Solution, Stop
 # share of the margin.
 GAP_PER_MARGIN = 0.1
 NO_MARGIN = 1e-12  # relative to the kernel's values, a smaller one is rounding
+RUNAWAY = 1e100  # a β this large is no place to resume from
 FAR_FROM_OPTIMAL = 1e-3  # a gap that no merely tight `tol` explains
 MARGIN_EFFORT = 10  # times the steps that `tol` itself took
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     """f(x) = Σ coefficients[i] K(support[i], x) + intercept."""
 
-    support: NDArray = field(default_factory=lambda: np.zeros(0, np.intp))
-    coefficients: NDArray = field(default_factory=lambda: np.zeros(0))
+    support: NDArray = np.zeros(0, np.intp)
+    coefficients: NDArray = np.zeros(0)
     intercept: float = 0.0
     gap: float = 0.0
     objective: float = 0.0
     n_steps: int = 0
     stop: Stop = Stop.CONVERGED
-    history: list[tuple[int, float]] = field(default_factory=list)
+    history: NDArray = np.zeros((1, 2))
     sigmoid: tuple[float, float] = (0.0, 0.0)  # the logit's slope and offset, once calibrated
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> "Machine":
         coefficients, margin = problem.per_sample(solution.beta), margin_of(problem, solution)
-        objective = (coefficients * solution.output).sum() / 2
-        objective -= (problem.target * solution.beta).sum()
-        support = np.flatnonzero(coefficients)
+        support, levels = coefficients.nonzero()[0], solution.levels.tolist()
+        terms = (
+            solution.beta
+            * (solution.output / 2 - problem.target.reshape(-1, len(coefficients))).ravel()
+        )
         return cls(
             problem.samples[support],
             coefficients[support] / margin,
-            float(solution.levels.sum() / len(solution.levels) / margin),
+            sum(levels) / len(levels) / margin,
             solution.gap,
-            float(objective / margin**2),
+            float(terms.sum()) / margin**2,
             solution.n_steps,
             solution.stop,
             solution.history,
@@ -60,11 +63,13 @@ def _signed_margin(solution: Solution) -> float:
     return float(solution.levels[1] - solution.levels[0]) / 2
 
 
-def solve(
-    gram: Gram, problem: Problem, settings: Settings, known: tuple[NDArray, NDArray] | None = None
-) -> Solution:
-    """The problem's optimum, or a `ValueError` if it turns out to have none."""
-    solution = Decomposition(gram, problem, settings, known).solve()
+def finish(gram: Gram, problem: Problem, settings: Settings, solution: Solution) -> Solution:
+    """What a solver has left undone, or a `ValueError` if the problem has no optimum."""
+    if solution.stop is Stop.MAX_ITER and solution.n_steps != settings.max_iter:
+        if np.abs(solution.beta).max() < RUNAWAY:
+            solution = Decomposition.resuming(gram, problem, settings, solution).solve()
+        else:
+            solution = Decomposition(gram, problem, settings).solve()
     if problem.has_margin:
         solution = _find_margin(gram, problem, settings, solution)
     if solution.stop is Stop.ROUNDING and problem.is_unbounded and solution.gap > FAR_FROM_OPTIMAL:
@@ -76,9 +81,10 @@ def solve(
 
 
 def _find_margin(gram: Gram, problem: Problem, settings: Settings, first: Solution) -> Solution:
-    if first.stop is not Stop.CONVERGED:
-        return first
     scale = float(np.square(gram.sizes[problem.samples]).mean())
+    is_clear = GAP_PER_MARGIN * _signed_margin(first) > max(first.gap, NO_MARGIN * scale)
+    if is_clear or first.stop is not Stop.CONVERGED:
+        return first
     budget = settings.max_iter
     if budget < 0:
         budget = max(10**6, MARGIN_EFFORT * first.n_steps)
@@ -86,18 +92,15 @@ def _find_margin(gram: Gram, problem: Problem, settings: Settings, first: Soluti
     while solution.stop is Stop.CONVERGED and solution.gap > max(
         NO_MARGIN * scale, GAP_PER_MARGIN * _signed_margin(solution)
     ):
-        steps = solution.n_steps
-        tighter = replace(settings, tol=solution.gap / 30, max_iter=max(0, budget - steps))
-        resumed = replace(problem, start=solution.beta, tol_scale=1.0)
-        solution = Decomposition(gram, resumed, tighter).solve()
-        solution = replace(solution, n_steps=steps + solution.n_steps)
+        tighter = replace(settings, tol=solution.gap / 30 / problem.tol_scale, max_iter=budget)
+        solution = Decomposition.resuming(gram, problem, tighter, solution).solve()
     if solution.gap <= first.gap and _signed_margin(solution) > max(
         solution.gap, NO_MARGIN * scale
     ):
-        return replace(solution, stop=Stop.CONVERGED)
+        return solution._replace(stop=Stop.CONVERGED)
     if abs(_signed_margin(first)) <= NO_MARGIN * max(scale, 1.0):
         raise ValueError(
             "No margin exists at this nu: the kernel cannot tell the classes apart, so the dual "
             "coefficients would not be finite. Raise nu, or use SVC."
         )
-    return replace(first, stop=Stop.NO_MARGIN)
+    return first._replace(stop=Stop.NO_MARGIN)

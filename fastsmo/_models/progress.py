@@ -24,12 +24,9 @@ class Progress:
             self._bar.close()
 
     def show_gap(self, gap: float) -> None:
-        self._update(0, gap)
+        self.finish(0, gap)
 
-    def finish_one(self, gap: float | None = None) -> None:
-        self._update(1, gap)
-
-    def _update(self, n_finished: int, gap: float | None) -> None:
+    def finish(self, n_finished: int = 1, gap: float | None = None) -> None:
         if self._bar is not None:
             with self._lock:
                 if gap is not None:

@@ -49,7 +49,7 @@ def solve_block(
     since_newton = 0
     while seconds < BLOCK_SECONDS and n_steps < max_steps:
         allowed = min(burst, max_steps - n_steps, int(BLOCK_SECONDS / step_seconds))
-        taken = take_steps(variables, block, rows, source, epsilon * typical, tol, allowed)
+        taken, _ = take_steps(variables, block, rows, source, epsilon * typical, tol, allowed)
         n_steps, since_newton = n_steps + taken, since_newton + taken
         seconds += taken * step_seconds
         if taken < allowed or n_steps == max_steps:

@@ -24,7 +24,7 @@ class RowCache:
         self.gram, self.n_bytes = gram, n_bytes
         self.dtype, self.workers = gram.dtype, gram.workers
         self.diagonal, self.sizes, self.units = gram.diagonal, gram.sizes, gram.units
-        self.exact_product = gram.exact_product
+        self.exact_product, self.source_for_any = gram.exact_product, gram.source_for_any
         self.n_hits = self.n_evicted = 0
         size = min(int(n_bytes) // self.dtype.itemsize, len(columns) * padded(len(columns)))
         self._memory = gram.workers.scratch("cache", size, self.dtype)  # touched as it fills

@@ -6,19 +6,25 @@ kernel values are computed in tiles and only for the variables that moved.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.selection import BINS, Variables, choose_violators, find_extremes
+from fastsmo._compiled.selection import (
+    BINS,
+    Variables,
+    choose_violators,
+    find_extremes,
+    find_levels,
+)
 from fastsmo._compiled.stored import add_rows
 from fastsmo._solvers.block import solve_block
 from fastsmo._solvers.cache import RowCache
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.matrix import read_only
 from fastsmo._solvers.precision import Verifier
-from fastsmo._solvers.problem import Problem, Solution, Stop, find_levels, middles
+from fastsmo._solvers.problem import Problem, Solution, Stop, middles
 from fastsmo._solvers.shrinking import Shrinker
 
 BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
@@ -78,6 +84,14 @@ class Decomposition:
         if settings.max_iter < 0:
             self.max_steps = max(FEWEST_STEPS, STEPS_PER_SAMPLE * n_samples)
         self._use(gram, known)
+
+    @classmethod
+    def resuming(
+        cls, gram: Gram, problem: Problem, settings: Settings, solution: Solution
+    ) -> "Decomposition":
+        solver = cls(gram, replace(problem, start=solution.beta), settings)
+        solver.n_steps, solver.history = solution.n_steps, solution.history[:-1].tolist()
+        return solver
 
     def solve(self) -> Solution:
         if self.gram.dtype != np.float64:
@@ -223,6 +237,9 @@ class Decomposition:
 
     def _solution(self, stop: Stop) -> Solution:
         gap, beta, output = max(0.0, self._gap()), self.variables.beta, self.variables.output
-        levels = find_levels(self.problem, beta, output, self.extremes)
-        history = [*self.history, (self.n_steps, gap)]
+        levels, history = (
+            np.empty(len(self.extremes)),
+            np.array([*self.history, (self.n_steps, gap)]),
+        )
+        find_levels(self.variables, self.extremes, levels)
         return Solution(beta, output, levels, gap, self.n_steps, stop, history)

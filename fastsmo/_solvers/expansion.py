@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Rows
-from fastsmo._compiled.tiles import Panel, Weights, fill_tile
+from fastsmo._compiled.tiles import Panel, Weights, fill_tile, pack
 from fastsmo._solvers.encoding import Encoder, Layout
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.matrix import Matrix, rows_of
@@ -33,8 +33,9 @@ class _Encoded:
 
     @cached_property
     def panel(self) -> Panel:
-        memory = aligned_empty(self.panel_size, self.tiling.dtype)
-        return self.tiling.panel(self.samples, self.everything, memory)
+        panel = self.tiling.panel(aligned_empty(self.panel_size, self.tiling.dtype))
+        pack(self.samples, self.everything, panel)
+        return panel
 
 
 class Expansion:

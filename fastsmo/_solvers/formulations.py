@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._solvers.problem import Problem, fill
+from fastsmo._solvers.matrix import GOLDEN
+from fastsmo._solvers.problem import Problem
 
 
 def classification(samples: NDArray, positive: NDArray, costs: NDArray) -> Problem:
@@ -79,8 +80,9 @@ def one_class(samples: NDArray, costs: NDArray, nu: float) -> Problem:
 
 
 def _pour(room: NDArray, total: float) -> NDArray:
-    """`fill`, in an order that is spread over the rows: sorted rows would make a poor start."""
-    order = np.argsort((np.arange(len(room)) * 0.6180339887498949) % 1)
+    """Fills rows up to `total`, in an order spread over them: sorted rows make a poor start."""
+    order = np.argsort((np.arange(len(room)) * GOLDEN) % 1)
+    left = total - (room[order].cumsum() - room[order])
     poured = np.empty(len(room))
-    poured[order] = fill(room[order], total)
+    poured[order] = np.where(left > 1e-13 * total, np.minimum(left, room[order]), 0.0)
     return poured

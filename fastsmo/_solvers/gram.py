@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
 from fastsmo._compiled.kernels import apply_kernel
 from fastsmo._compiled.stored import add_rows, add_scattered, mirror
-from fastsmo._compiled.tiles import DOUBLES
+from fastsmo._compiled.tiles import DOUBLES, pack
 from fastsmo._solvers.encoding import Encoder, Layout
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.matrix import Matrix, read_only, rows_of
@@ -19,6 +19,7 @@ from fastsmo._solvers.workers import Workers
 # Reading and first writing a stored entry take about this long, so cheaper ones are recomputed.
 DEAR_ENTRY_SECONDS = 3e-9
 STREAM_SECONDS, SCATTER_SECONDS = 0.3e-9, 1e-9  # to read an entry in a run, or on its own
+NOBODY = np.zeros(0, np.intp)
 
 
 class Gram(Protocol):
@@ -40,6 +41,9 @@ class Gram(Protocol):
 
     def source(self, members: NDArray, rows: BlockRows) -> Computed | Gathered:
         """Where the rows of K[members, members] come from, other than those put in `rows` now."""
+
+    def source_for_any(self, size: int) -> Computed | Gathered:
+        """A source that can be `narrowed` to any `size` members. Only if rows are not dear."""
 
     def in_double(self) -> "Gram":
         """The same matrix in float64."""
@@ -89,9 +93,13 @@ class ComputedGram:
         if self.is_dear:
             self.write_block(members, np.arange(len(members)), rows)
             return Gathered(read_only(rows.matrix), members, members)  # never consulted
-        memory = self.workers.scratch("panel", self.tiling.panel_size(len(members)), self.dtype)
-        panel = self.tiling.panel(self.samples, members, memory)
-        return Computed(self.tiling.function, self.samples, members, panel)
+        source = self.source_for_any(len(members))._replace(members=members)
+        pack(self.samples, members, source.panel)
+        return source
+
+    def source_for_any(self, size: int) -> Computed:
+        memory = self.workers.scratch("panel", self.tiling.panel_size(size), self.dtype)
+        return Computed(self.tiling.function, self.samples, NOBODY, self.tiling.panel(memory))
 
     def write_block(self, members: NDArray, wanted: NDArray, rows: BlockRows) -> None:
         """Makes a block's rows at the positions `wanted` now, in tiles and on all threads."""
@@ -154,6 +162,9 @@ class StoredGram:
 
     def source(self, members: NDArray, rows: BlockRows) -> Gathered:
         return Gathered(self.matrix, members, members)
+
+    def source_for_any(self, size: int) -> Gathered:
+        return Gathered(self.matrix, NOBODY, NOBODY)
 
     def in_double(self) -> Gram:
         return self if self.origin is None or self.dtype == np.float64 else self.origin.in_double()

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Rows
 
+GOLDEN = 0.6180339887498949  # its multiples fill the unit interval evenly, and never repeat
+
 # A C-ordered array, or CSR with sorted indices and no repeats; float32 or float64.
 Matrix: TypeAlias = NDArray | sp.csr_array | sp.csr_matrix
 
@@ -50,5 +52,5 @@ def spread_evenly(n_items: int, n_chosen: int) -> NDArray:
     """Up to `n_chosen` indices from all over the range, with no period that data could share."""
     if n_items <= n_chosen:
         return np.arange(n_items)
-    golden = (np.arange(n_chosen) * 0.6180339887498949) % 1
+    golden = (np.arange(n_chosen) * GOLDEN) % 1
     return ((np.arange(n_chosen) + golden) * (n_items / n_chosen)).astype(np.intp)

@@ -1,14 +1,17 @@
 """The one problem that every kernel SVM is, and what a solver returns for it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmo._compiled.feasibility import make_feasible
 
-@dataclass(frozen=True)
+
+@dataclass
 class Problem:
     """Minimise ½ βᵀKβ - targetᵀβ, for lower ≤ β ≤ upper, keeping each group's sum as in `start`.
 
@@ -36,31 +39,9 @@ class Problem:
 
     def starting_near(self, beta: NDArray) -> "Problem":
         """The same problem, from a feasible point that differs from `beta` in few variables."""
-        beta = np.clip(beta, self.lower, self.upper)
-        for group in range(self.n_groups):
-            members = np.flatnonzero(self.group == group)
-            excess = beta[members].sum() - self.start[members].sum()
-            if abs(excess) <= 1e-14 * np.abs(beta[members]).sum():
-                continue
-            bound = (self.lower if excess > 0 else self.upper)[members]
-            # Shrink coefficients that are in use before any new one is made.
-            for stop in np.where(beta[members] * excess > 0, 0.0, beta[members]), bound:
-                room = np.abs(beta[members] - stop)
-                moves = fill(room, abs(excess))
-                beta[members] = np.where(
-                    moves == room, stop, beta[members] - np.sign(excess) * moves
-                )
-                if room.sum() >= abs(excess):
-                    break
-                excess -= np.sign(excess) * room.sum()
-        return replace(self, start=beta)
-
-
-def fill(room: NDArray, total: float) -> NDArray:
-    """Pours `total` into each `room` in turn."""
-    before = np.concatenate([[0.0], np.cumsum(room[:-1])])
-    left = total - before
-    return np.where(left > 1e-13 * total, np.minimum(left, room), 0.0)
+        start, sums = beta.astype(float), np.bincount(self.group, self.start)
+        make_feasible(start, self.lower, self.upper, self.group, sums)
+        return replace(self, start=start)
 
 
 class Stop(Enum):
@@ -71,26 +52,14 @@ class Stop(Enum):
     NO_MARGIN = auto()  # within `tol`, but a ν-classifier's margin is smaller than its gap
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     beta: NDArray
     output: NDArray  # Kβ, for each sample
     levels: NDArray  # each group's residual at its free variables
     gap: float
     n_steps: int
     stop: Stop
-    history: list[tuple[int, float]] = field(default_factory=list)  # (steps, gap) by round
-
-
-def find_levels(problem: Problem, beta: NDArray, output: NDArray, extremes: NDArray) -> NDArray:
-    """The mean residual of each group's free variables, or else the middle of its extremes."""
-    levels = middles(extremes)
-    free = np.flatnonzero((beta > problem.lower) & (beta < problem.upper))
-    residual = problem.target[free] - output[free % len(output)]
-    for group in range(len(levels)):
-        if len(own := residual[problem.group[free] == group]):
-            levels[group] = own.sum() / len(own)
-    return levels
+    history: NDArray  # steps and gap on the way
 
 
 def middles(extremes: NDArray) -> NDArray:

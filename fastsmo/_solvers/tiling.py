@@ -10,7 +10,6 @@ from fastsmo._compiled.tiles import (
     STRIP_BYTES,
     Panel,
     Weights,
-    pack,
     weigh_rows,
     write_rows,
 )
@@ -50,12 +49,10 @@ class Tiling:
     def panel_size(self, n_columns: int) -> int:
         return padded(n_columns) * (FIRST_SLOT + self._n_fixed)
 
-    def panel(self, samples: Samples, columns: NDArray, memory: NDArray) -> Panel:
-        """All of `columns` packed at once, for rows that come one by one. Needs fixed slots."""
+    def panel(self, memory: NDArray) -> Panel:
+        """Room to pack many columns at once, for rows that come one by one. Needs fixed slots."""
         strips = memory.reshape(-1, (FIRST_SLOT + self._n_fixed) * self.lanes)
-        panel = Panel(strips, self._n_fixed, NO_SLOTS)
-        pack(samples, columns, panel)
-        return panel
+        return Panel(strips, self._n_fixed, NO_SLOTS)
 
     def weigh(
         self,

@@ -16,8 +16,11 @@ def test_the_sigmoid_is_a_logistic_regression():
     random = np.random.default_rng(0)
     values, weights = random.normal(size=200), random.random(200)
     y = random.random(200) < expit(2 * values + 1)
-    peer = LogisticRegression(C=1e12, tol=1e-10).fit(values[:, None], y, weights)
-    fitted = fit_sigmoid(values, y.astype(float), weights / weights.sum())
+    targets = np.where(y, (y.sum() + 1) / (y.sum() + 2), 1 / (np.sum(~y) + 2))
+    both_ways = np.tile(values, 2)[:, None], np.repeat([1, 0], 200)
+    peer = LogisticRegression(C=1e12, tol=1e-10)
+    peer.fit(*both_ways, np.tile(weights, 2) * np.r_[targets, 1 - targets])
+    fitted = fit_sigmoid(values, y, weights)
     assert_allclose(fitted, [peer.coef_[0, 0], peer.intercept_[0]], atol=1e-3)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -14,14 +14,21 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from fastsmo._estimators.constraints import (
+    CLASS_WEIGHT,
+    NU,
+    POSITIVE_OR_INFINITE,
+)
 from fastsmo._estimators.docstrings import documented
-from fastsmo._estimators.kernel_base import COST, NU, KernelSVM
-from fastsmo._estimators.validation import check_classes
+from fastsmo._estimators.kernel_base import KernelSVM
+from fastsmo._estimators.streaming import Streaming
+from fastsmo._estimators.validation import check_batch_classes, check_classes, class_weights
 from fastsmo._models import multiclass
 from fastsmo._models.calibration import Calibration
 from fastsmo._models.machine import Machine
 from fastsmo._models.model import KernelModel
 from fastsmo._models.probability import probabilities
+from fastsmo._models.reserve import Kept
 from fastsmo._models.training import Task
 from fastsmo._solvers import formulations
 from fastsmo._solvers.encoding import Layout
@@ -53,7 +60,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KernelSVM._parameter_constraints,
         "probability": ["boolean"],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "class_weight": CLASS_WEIGHT,
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
         "multiclass": [StrOptions({"ovo", "ovr", "dag"})],
@@ -112,7 +119,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
     @abstractmethod
     def _problem(
-        self, samples: NDArray, positive: NDArray, weights: NDArray, class_weights: NDArray
+        self, samples: NDArray, positive: NDArray, weights: NDArray, by_class: NDArray
     ) -> Problem: ...
 
     def _learn_targets(self, y: Any, weights: NDArray) -> NDArray:
@@ -124,7 +131,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         by_class = self.class_weight_[targets]
         weighted = np.flatnonzero(weights * by_class)
         counts = np.bincount(targets[weighted], minlength=len(self.classes_))
-        sizes = counts.tolist()
+        sizes, self._live = counts.tolist(), counts > 0
         by_label = weighted[np.argsort(targets[weighted], kind="stable")]
         members = [
             by_label[end - count : end] for count, end in zip(counts, counts.cumsum(), strict=True)
@@ -149,13 +156,10 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         random = check_random_state(self.random_state or 0)
         return Calibration.of(targets, weights * self.class_weight_[targets], random)
 
-    def _vector_labels(self, targets: NDArray) -> NDArray:
-        return targets
-
-    def _dual_coef(self, model: KernelModel, labels: NDArray) -> NDArray:
+    def _dual_coef(self, model: KernelModel) -> NDArray:
         if self._paired and len(self.classes_) > 2:
-            return multiclass.to_dual_coef(model.coefficients, labels, len(self.classes_))
-        return super()._dual_coef(model, labels)
+            return multiclass.to_dual_coef(model.coefficients, model.labels, len(self.classes_))
+        return super()._dual_coef(model)
 
     def _publish(
         self,
@@ -164,8 +168,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         layout: Layout | None,
         machines: list[Machine],
         targets: NDArray,
+        weights: NDArray,
     ) -> None:
-        super()._publish(X, kernel, layout, machines, targets)
+        super()._publish(X, kernel, layout, machines, targets, weights)
         sigmoids = np.array([machine.sigmoid for machine in machines if self.probability])
         self.probA_, self.probB_ = (sigmoids.reshape(-1, 2) * self._libsvm_signs()).T.copy()
 
@@ -175,23 +180,20 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
     def _scores(self, X: Matrix, workers: Workers) -> NDArray:
         values, n_classes = self._model.decide(X, workers), len(self.classes_)
-        if n_classes == 2:
-            return values[0]
-        if self._paired and self.decision_function_shape == "ovr":
+        if n_classes > 2 and self._paired and self.decision_function_shape == "ovr":
             values = multiclass.class_scores(values, n_classes)
-        return np.ascontiguousarray(values.T)
+        return multiclass.by_class(values)
 
     def _probabilities(self, X: Matrix, workers: Workers) -> NDArray:
         sigmoids = np.column_stack([self.probA_, self.probB_]) * self._libsvm_signs()
-        live = self.n_support_ > 0 if self.n_support_.any() else self.n_support_ == 0
-        return probabilities(self._model.decide(X, workers), sigmoids, live, self._paired)
+        return probabilities(self._model.decide(X, workers), sigmoids, self._live, self._paired)
 
     def _labels(self, X: Matrix, workers: Workers) -> NDArray:
         n_classes = len(self.classes_)
         if self.probability and len(self.probA_):
             return self._probabilities(X, workers).argmax(axis=1)
         if n_classes == 2:
-            return (self._model.decide(X, workers, signs_only=True)[0] > 0).view(np.int8)
+            return multiclass.best_of_rest(self._model.decide(X, workers, signs_only=True))
         if self._paired and self.multiclass == "dag":
             return multiclass.walk_dag(self._pair_decider(X, workers), X.shape[0], n_classes)
         if self.break_ties or not self._paired:
@@ -209,7 +211,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
 
 @documented
-class SVC(KernelClassifier):
+class SVC(Streaming, KernelClassifier):
     """Support vector classification.
 
     Parameters
@@ -236,7 +238,7 @@ class SVC(KernelClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KernelClassifier._parameter_constraints,
-        "C": COST,
+        "C": POSITIVE_OR_INFINITE,
     }
 
     def __init__(
@@ -258,6 +260,7 @@ class SVC(KernelClassifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
         multiclass: str = "ovo",
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.C = C
@@ -276,12 +279,23 @@ class SVC(KernelClassifier):
         self.break_ties = break_ties
         self.random_state = random_state
         self.multiclass = multiclass
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
 
     def _problem(
-        self, samples: NDArray, positive: NDArray, weights: NDArray, class_weights: NDArray
+        self, samples: NDArray, positive: NDArray, weights: NDArray, by_class: NDArray
     ) -> Problem:
-        return formulations.classification(samples, positive, self.C * weights * class_weights)
+        return formulations.classification(samples, positive, self.C * weights * by_class)
+
+    def _batch_targets(self, y: Any, classes: ArrayLike | None, n_rows: int) -> NDArray:
+        known = self.classes_ if self.__sklearn_is_fitted__() else None
+        self.classes_, labels = check_batch_classes(self, y, n_rows, classes, known)
+        return labels
+
+    def _rebalance(self, rows: Kept) -> None:
+        self.class_weight_ = class_weights(
+            self.class_weight, self.classes_, rows.targets, rows.counts
+        )
 
 
 @documented
@@ -336,6 +350,7 @@ class NuSVC(KernelClassifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
         multiclass: str = "ovo",
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.nu = nu
@@ -354,10 +369,11 @@ class NuSVC(KernelClassifier):
         self.break_ties = break_ties
         self.random_state = random_state
         self.multiclass = multiclass
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
 
     def _problem(
-        self, samples: NDArray, positive: NDArray, weights: NDArray, class_weights: NDArray
+        self, samples: NDArray, positive: NDArray, weights: NDArray, by_class: NDArray
     ) -> Problem:
         total = self.nu * weights.sum()
-        return formulations.nu_classification(samples, positive, weights * class_weights, total)
+        return formulations.nu_classification(samples, positive, weights * by_class, total)

@@ -54,7 +54,36 @@ PASSAGES = {
         verbose : bool, default=False
             Whether to show a progress bar.
         max_iter : int, default=-1
-            The most pair updates for each problem. With -1, only a hopeless fit is cut short.""",
+            The most pair updates for each problem. With -1, only a hopeless fit is cut short.
+        warm_start : bool, default=False
+            Whether `fit` starts from the last solution. That saves steps after a change of C, or
+            when rows were appended, and the optimum is the same.""",
+    "nystroem": """
+        n_components : int, default=1000
+            The number of landmarks, drawn from the rows. Time grows with its square.
+        C : float, default=1.0
+            The weight of the loss against the penalty. A larger C fits the rows more closely.
+        tol : float, default=1e-3
+            The objective ends within this share of its optimum.
+        max_iter : int, default=1000
+            The most Newton steps for each problem.
+        verbose : bool, default=False
+            Whether to show a progress bar.
+        random_state : int or RandomState, default=None
+            Seeds the choice of landmarks. None is a fixed seed.
+        kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+            The kernel to approximate.""",
+    "landmarks": """
+        support_ : ndarray of shape (n_components,)
+            The training rows that are landmarks.
+        support_vectors_ : ndarray or sparse matrix of shape (n_components, n_features)
+            Those rows.
+        dual_coef_ : ndarray or sparse matrix of shape (n_problems, n_components)
+            Their coefficients.
+        intercept_ : ndarray of shape (n_problems,)
+            The constant in each decision function.
+        n_iter_ : int
+            The most Newton steps that any problem took.""",
     "n_jobs": """
         n_jobs : int, default=None
             The number of threads. None is all cores, or this process's share of them inside a
@@ -128,6 +157,7 @@ def documented(item: Documented) -> Documented:
     """Replaces each line `{name}` of the docstring by that passage."""
     lines = cleandoc(item.__doc__ or "").splitlines()
     item.__doc__ = "\n".join(
-        cleandoc(PASSAGES[line[1:-1]]) if line.startswith("{") else line for line in lines
+        cleandoc(PASSAGES[line[1:-1]]) if line.strip("{}") in PASSAGES and line[0] == "{" else line
+        for line in lines
     )
     return item

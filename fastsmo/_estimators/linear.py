@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
-from sklearn.utils._param_validation import Interval, StrOptions, validate_params
+from sklearn.utils._param_validation import StrOptions, validate_params
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._estimators import validation
+from fastsmo._estimators.constraints import CLASS_WEIGHT, COUNT, N_JOBS, NOT_NEGATIVE, POSITIVE
 from fastsmo._estimators.docstrings import documented
-from fastsmo._estimators.kernel_base import N_JOBS
 from fastsmo._estimators.reports import warn_if_linear_unconverged
+from fastsmo._models import multiclass
 from fastsmo._models.linear import one_vs_rest, train_linear
 from fastsmo._models.model import linear_scores
 from fastsmo._models.progress import Progress
@@ -27,7 +27,6 @@ from fastsmo._solvers.linear.methods import Goal, Outcome, minimise
 from fastsmo._solvers.matrix import Matrix, as_dense, rows_of
 from fastsmo._solvers.workers import Workers
 
-POSITIVE = [Interval(Real, 0, None, closed="neither")]
 # The values of `dual` that scikit-learn accepts for each penalty and loss.
 DUALS = {
     ("l2", "hinge"): (True,),
@@ -61,7 +60,7 @@ class LinearSVM(BaseEstimator):
         "intercept_scaling": POSITIVE,
         "verbose": ["verbose"],
         "random_state": ["random_state"],
-        "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "max_iter": COUNT,
         "n_jobs": N_JOBS,
     }
 
@@ -170,7 +169,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         "penalty": [StrOptions({"l1", "l2"})],
         "loss": [StrOptions({"hinge", "squared_hinge"})],
         "multi_class": [StrOptions({"ovr", "crammer_singer"})],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "class_weight": CLASS_WEIGHT,
     }
 
     def __init__(
@@ -242,8 +241,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         ndarray of shape (n_samples, n_classes)
             With two classes, shape (n_samples,), and positive for ``classes_[1]``.
         """
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return multiclass.by_class(self._scores(X).T)
 
     @documented
     def predict(self, X: Any) -> NDArray:
@@ -252,8 +250,8 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         {rows}
         ndarray of shape (n_samples,)
         """
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)]
+        labels = multiclass.best_of_rest(self._scores(X).T)
+        return self.classes_[labels]
 
 
 @documented
@@ -287,7 +285,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LinearSVM._parameter_constraints,
-        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "epsilon": NOT_NEGATIVE,
         "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
     }
 

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin
 
+from fastsmo._estimators.constraints import (
+    NU,
+)
 from fastsmo._estimators.docstrings import documented
-from fastsmo._estimators.kernel_base import NU, KernelSVM
+from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._models.model import KernelModel
 from fastsmo._models.training import Task
 from fastsmo._solvers.formulations import one_class
@@ -60,6 +63,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         cache_size: float = 512,
         verbose: bool = False,
         max_iter: int = -1,
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -72,6 +76,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -124,6 +129,6 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         rows = np.flatnonzero(weights)
         return [Task(lambda: one_class(rows, weights[rows], self.nu), len(rows))]
 
-    def _adopt(self, model: KernelModel, labels: NDArray) -> None:
-        super()._adopt(model, labels)
+    def _adopt(self, model: KernelModel) -> None:
+        super()._adopt(model)
         self.offset_ = -self.intercept_

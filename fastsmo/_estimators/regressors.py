@@ -2,16 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import Interval
 
+from fastsmo._estimators.constraints import (
+    NOT_NEGATIVE,
+    NU,
+    POSITIVE,
+    POSITIVE_OR_INFINITE,
+)
 from fastsmo._estimators.docstrings import documented
-from fastsmo._estimators.kernel_base import COST, NU, KernelSVM
+from fastsmo._estimators.kernel_base import KernelSVM
+from fastsmo._estimators.streaming import Streaming
 from fastsmo._estimators.validation import check_targets
 from fastsmo._models.training import Task
 from fastsmo._solvers import formulations
@@ -42,7 +47,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 
 
 @documented
-class SVR(KernelRegressor):
+class SVR(Streaming, KernelRegressor):
     """Support vector regression: errors within a tube cost nothing.
 
     Parameters
@@ -68,8 +73,8 @@ class SVR(KernelRegressor):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KernelSVM._parameter_constraints,
-        "C": COST,
-        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "C": POSITIVE_OR_INFINITE,
+        "epsilon": NOT_NEGATIVE,
     }
 
     def __init__(
@@ -86,6 +91,7 @@ class SVR(KernelRegressor):
         cache_size: float = 512,
         verbose: bool = False,
         max_iter: int = -1,
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
@@ -99,10 +105,14 @@ class SVR(KernelRegressor):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
 
     def _problem(self, samples: NDArray, y: NDArray, weights: NDArray) -> Problem:
         return formulations.regression(samples, y, self.C * weights, self.epsilon)
+
+    def _batch_targets(self, y: Any, classes: ArrayLike | None, n_rows: int) -> NDArray:
+        return check_targets(self, y, n_rows, np.float64)
 
 
 @documented
@@ -134,7 +144,7 @@ class NuSVR(KernelRegressor):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KernelSVM._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="neither")],  # the coefficients add up to C nu n
+        "C": POSITIVE,  # the coefficients add up to C nu n
         "nu": NU,
     }
 
@@ -152,6 +162,7 @@ class NuSVR(KernelRegressor):
         cache_size: float = 512,
         verbose: bool = False,
         max_iter: int = -1,
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.nu = nu
@@ -165,6 +176,7 @@ class NuSVR(KernelRegressor):
         self.cache_size = cache_size
         self.verbose = verbose
         self.max_iter = max_iter
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
 
     def _problem(self, samples: NDArray, y: NDArray, weights: NDArray) -> Problem:

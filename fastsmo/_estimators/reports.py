@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastsmo._models.gamma import IDENTITY_MASS, natural_gamma, neighbour_mass
 from fastsmo._models.machine import Machine
-from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.linear.methods import Outcome
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.problem import Stop
 
 SCALING = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+FEWEST_ROWS = 20  # fewer may well be far apart
 
 
 def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
@@ -44,8 +45,19 @@ def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
     )
 
 
-def warn_if_diagonal(X: Matrix, kernel: Kernel | None, machines: list[Machine]) -> None:
-    pass
+def warn_if_identity(gram: Gram, machines: list[Machine]) -> None:
+    n_rows = len(gram.diagonal)
+    if not (isinstance(gram, ComputedGram) and gram.kernel.name == "rbf" and n_rows >= FEWEST_ROWS):
+        return
+    is_mostly_support = 2 * sum(len(machine.support) for machine in machines) > n_rows
+    if is_mostly_support and neighbour_mass(gram) < IDENTITY_MASS:
+        warnings.warn(
+            f"The RBF kernel is all but the identity at gamma={gram.kernel.gamma:.3g}: no row is "
+            "near another, so the model memorises the training rows and gives all others the same "
+            f"value. Try gamma={natural_gamma(gram.X):.2g}.",
+            UserWarning,
+            stacklevel=4,
+        )
 
 
 def warn_if_linear_unconverged(estimator: Any, outcomes: list[Outcome]) -> None:

@@ -148,6 +148,24 @@ def check_classes(
     return classes, labels, by_class
 
 
+def check_batch_classes(
+    estimator: Any, y: ArrayLike, n_rows: int, classes: ArrayLike | None, known: NDArray | None
+) -> tuple[NDArray, NDArray]:
+    """The classes of a stream, as declared now or `known` from before, and a batch's labels."""
+    if classes is not None:
+        classes = find_classes(column_or_1d(classes))[0]
+        if known is not None and not np.array_equal(classes, known):
+            raise ValueError(f"classes={classes} is not the same as on last call, {known}.")
+    elif (classes := known) is None:
+        raise ValueError("classes must be passed on the first call to partial_fit.")
+    if len(classes) < 2:
+        raise ValueError(f"classes must list every label to come, at least two, but is {classes}.")
+    present, labels = find_classes(check_targets(estimator, y, n_rows, None))
+    if unknown := [label for label in present.tolist() if label not in classes.tolist()]:
+        raise ValueError(f"y has the labels {unknown}, which are not among the classes {classes}.")
+    return classes, classes.searchsorted(present)[labels]
+
+
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
     """A weight for each row, with negative ones as zero."""
     if sample_weight is None:

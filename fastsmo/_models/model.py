@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._models.machine import Machine
+from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.expansion import Expansion
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.matrix import Matrix, as_dense
@@ -23,10 +24,40 @@ class KernelModel:
 
     kernel: Kernel | None  # None: rows hold the kernel's values with all the training rows
     support: NDArray  # the vectors' rows in the training set
+    labels: NDArray  # their classes, rising; all zero if there are no classes
     vectors: Matrix
     coefficients: sp.csr_array
     intercept: NDArray
     tol: float  # decision values are within a quarter of this
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        kernel: Kernel | None,
+        layout: Layout | None,
+        machines: list[Machine],
+        labels: NDArray,
+        tol: float,
+    ) -> "KernelModel":
+        """The machines over the rows of X that support any of them."""
+        used = np.concatenate([machine.support for machine in machines])
+        support = np.bincount(used, minlength=len(labels)).nonzero()[0]
+        support = support[labels[support].argsort(kind="stable")]
+        column_of = np.empty(len(labels), np.intp)
+        column_of[support] = np.arange(len(support))
+        values = np.concatenate([machine.coefficients for machine in machines])
+        starts = np.cumsum([0, *(len(machine.support) for machine in machines)])
+        coefficients = sp.csr_array(
+            (values, column_of[used], starts), (len(machines), len(support))
+        )
+        coefficients.sort_indices()
+        vectors = np.zeros((0, 0)) if kernel is None else X[support].astype(float, copy=False)
+        intercept = np.array([machine.intercept for machine in machines])
+        model = cls(kernel, support, labels[support], vectors, coefficients, intercept, tol)
+        if kernel and layout and kernel.centred and len(layout.shifted):
+            intercept -= (model.coef * layout.origin).sum(axis=1)  # back from the solver's origin
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -78,17 +109,3 @@ def _finite(values: NDArray) -> NDArray:
             "The decision values of these rows overflow. Scale them like the training rows."
         )
     return values
-
-
-def gather_machines(machines: list[Machine], rank: NDArray) -> tuple[NDArray, sp.csr_array]:
-    """The rows that support any machine, sorted by `rank`, and the coefficients on those rows."""
-    used = np.concatenate([machine.support for machine in machines])
-    support = np.flatnonzero(np.bincount(used, minlength=len(rank)))
-    support = support[np.argsort(rank[support], kind="stable")]
-    column_of = np.empty(len(rank), np.intp)
-    column_of[support] = np.arange(len(support))
-    values = np.concatenate([machine.coefficients for machine in machines])
-    starts = np.cumsum([0, *(len(machine.support) for machine in machines)])
-    coefficients = sp.csr_array((values, column_of[used], starts), (len(machines), len(support)))
-    coefficients.sort_indices()
-    return support, coefficients

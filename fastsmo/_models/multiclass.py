@@ -28,8 +28,8 @@ def sides(n_classes: int, paired: bool) -> list[tuple[int, int | None]]:
 def _incidence(n_classes: int) -> sp.csr_array:
     """(classes, pairs): +1 for a pair's first class, and -1 for its second."""
     first, second = class_pairs(n_classes)
-    signs, pairs = np.repeat([1.0, -1.0], len(first)), np.tile(np.arange(len(first)), 2)
-    return sp.csr_array((signs, (np.concatenate([first, second]), pairs)))
+    entries, pairs = np.repeat([1.0, -1.0], len(first)), np.tile(np.arange(len(first)), 2)
+    return sp.csr_array((entries, (np.concatenate([first, second]), pairs)))
 
 
 def votes(first_wins: NDArray, n_classes: int) -> NDArray:
@@ -38,9 +38,19 @@ def votes(first_wins: NDArray, n_classes: int) -> NDArray:
 
 
 def class_scores(decisions: NDArray, n_classes: int) -> NDArray:
-    """The votes, plus the summed decision values squeezed into ±1/3, so that they only break ties."""
+    """The votes, plus the summed decision values squeezed into ±1/3 so as only to break ties."""
     confidence = _incidence(n_classes) @ decisions
     return votes(decisions >= 0, n_classes) + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def by_class(decisions: NDArray) -> NDArray:
+    """(machines, rows) as `decision_function` gives them."""
+    return decisions[0] if len(decisions) == 1 else np.ascontiguousarray(decisions.T)
+
+
+def best_of_rest(decisions: NDArray) -> NDArray:
+    """Each row's class, from one machine for two classes or one for each class."""
+    return (decisions[0] > 0).view(np.int8) if len(decisions) == 1 else decisions.argmax(axis=0)
 
 
 def walk_dag(decide: Callable[[NDArray], NDArray], n_rows: int, n_classes: int) -> NDArray:

@@ -13,6 +13,8 @@ COUPLING_ENTRIES = 2**20  # of the systems that are solved at once
 def probabilities(decisions: NDArray, sigmoids: NDArray, live: NDArray, paired: bool) -> NDArray:
     """(rows, classes) from (machines, rows). Classes that are not `live` had no weight."""
     logits = decisions * sigmoids[:, :1] + sigmoids[:, 1:]
+    if np.count_nonzero(live) == 1:
+        return np.tile(live.astype(float), (decisions.shape[1], 1))
     if len(live) == 2:
         return expit(np.column_stack([-logits[0], logits[0]]))
     chances = np.zeros((decisions.shape[1], len(live)))

@@ -23,6 +23,10 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
+    def expect(self, n_more: int) -> None:
+        if self._bar is not None:
+            self._bar.total += n_more
+
     def show_gap(self, gap: float) -> None:
         self.finish(0, gap)
 

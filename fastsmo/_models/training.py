@@ -93,11 +93,7 @@ def train(
 
     groups = _groups(tasks, batched=small_gram is not None, n_threads=workers.n_threads)
     with serial_blas() if isinstance(gram, LinearGram) else nullcontext():
-        if in_turn:
-            for group in groups:
-                run(group)
-        else:
-            workers.map(run, groups)
+        workers.map(run, groups, in_turn=in_turn)
     return [machines[index] for index in range(len(tasks))]
 
 

@@ -1,5 +1,6 @@
 """The kernel matrix of a training set: computed as it is needed, or held in memory."""
 
+import copy
 from functools import cached_property
 from typing import Protocol
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
-from fastsmo._compiled.kernels import apply_kernel
+from fastsmo._compiled.kernels import LINEAR, apply_kernel
 from fastsmo._compiled.stored import add_rows, add_scattered, mirror
 from fastsmo._compiled.tiles import DOUBLES, pack
 from fastsmo._solvers.encoding import Encoder, Layout
@@ -118,15 +119,22 @@ class ComputedGram:
         return self.X.shape[0] * padded(self.X.shape[0]) * self.dtype.itemsize
 
     def stored(self) -> "StoredGram":
-        everything = np.arange(self.X.shape[0])
-        size = len(everything)
-        matrix = np.empty((size, padded(size)), self.dtype)
-        self.tiling.write(
-            matrix, everything, self.samples, everything, everything, self.workers, triangle=True
-        )
+        return StoredGram(self._whole(self.tiling), self.workers, self)
+
+    def arguments(self) -> NDArray:
+        """What the kernel function is applied to, for every entry."""
+        bare = copy.copy(self.tiling)
+        bare.function = bare.function._replace(kind=LINEAR)
+        return self._whole(bare)
+
+    def _whole(self, tiling: Tiling) -> NDArray:
+        rows = np.arange(size := self.X.shape[0])
+        matrix = np.empty((size, padded(size, tiling.lanes)), self.dtype)
+        tiling.write(matrix, rows, self.samples, rows, rows, self.workers, triangle=True)
         spans = self.workers.spans(size, size * size * SCATTER_SECONDS / 2, PADDING)
         self.workers.map(lambda span: mirror(matrix, span.start, span.stop), spans)
-        return StoredGram(matrix, self.workers, self)
+        matrix[:, size:] = 0.0
+        return matrix
 
     @cached_property
     def _double_tiling(self) -> Tiling:

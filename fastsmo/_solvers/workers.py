@@ -76,7 +76,10 @@ class Workers:
         if self._failure is not None:
             raise self._failure
 
-    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(
+        self, task: Callable[[Item], Result], items: Sequence[Item], *, in_turn: bool = False
+    ) -> list[Result]:
+        """The tasks' results in order. `in_turn` runs one at a time, with all threads to help it."""
         results: list[Any] = [None] * len(items)
         queue = enumerate(items)
 
@@ -94,7 +97,7 @@ class Workers:
                 self._add_idle(1)
 
         with self._lock:
-            n_helpers = max(0, min(self._idle, len(items) - 1))
+            n_helpers = 0 if in_turn else max(0, min(self._idle, len(items) - 1))
             self._idle -= n_helpers
             if n_helpers and self._pool is None:
                 self._pool = ThreadPoolExecutor(2 * self.n_threads, "fastsmo")

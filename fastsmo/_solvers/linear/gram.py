@@ -46,7 +46,7 @@ class LinearGram(ComputedGram):
         """The problem with a start from the linear methods, if it is of a kind that they solve."""
         size = len(problem.samples)
         costs = (problem.upper - problem.lower)[:size]
-        is_plain = problem.n_groups == 1 and not problem.start.any() and np.isfinite(costs).all()
+        is_plain = self.kernel.centred and problem.n_groups == 1 and not problem.is_unbounded
         if size <= FEWEST_ROWS or not is_plain:
             return problem
         sides = problem.target.reshape(-1, size)

@@ -1,11 +1,15 @@
-"""An estimator's kernel parameters, resolved against its training rows."""
+"""gamma and the data's scale: what "scale" and "auto" mean, and what suits the rows."""
 
 import numpy as np
 
 from fastsmo._compiled.moments import variance
+from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.matrix import Matrix, read_only, spread_evenly, stored_values
 from fastsmo._solvers.precision import overflow_error
+
+PROBE_ROWS = 512
+IDENTITY_MASS = 0.01  # with less, a row's neighbours hardly move its decision value
 
 
 def resolve_kernel(name: str, gamma: str | float, degree: int, coef0: float, X: Matrix) -> Kernel:
@@ -30,3 +34,20 @@ def scale_gamma(X: Matrix) -> float:
     with np.errstate(over="ignore"):
         spread = np.float64(variance(read_only(values), n_zeros, centre))
         return 1.0 if spread <= 0 else float(1 / (X.shape[1] * spread))
+
+
+def natural_gamma(X: Matrix) -> float:
+    """The gamma at which two typical rows have an RBF value of e⁻², whatever the columns' means."""
+    probe = X[spread_evenly(X.shape[0], PROBE_ROWS)].astype(float)
+    if isinstance(probe, np.ndarray):
+        spread = probe.var(axis=0).sum()
+    else:
+        spread = np.square(probe.data).sum() / probe.shape[0] - np.square(probe.mean(axis=0)).sum()
+    return float(1 / spread) if spread > 0 else 1.0
+
+
+def neighbour_mass(gram: Gram) -> float:
+    """A typical row's kernel values with all the other rows, added up."""
+    n_rows = len(gram.diagonal)
+    sums = gram.product(np.arange(n_rows), np.ones(n_rows), spread_evenly(n_rows, 32))
+    return float(np.median(sums)) - 1

@@ -1,0 +1,1 @@
+"""The search over parameters, which shares work between its fits."""

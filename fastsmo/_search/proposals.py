@@ -1,0 +1,83 @@
+"""The candidates of a search without a grid: coarse around the data's own scale, then fine."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from fastsmo._estimators.validation import find_classes
+from fastsmo._models.gamma import natural_gamma
+from fastsmo._search.trials import Study, last_step
+
+COSTS = (0.1, 1.0, 10.0, 100.0)  # times the targets' spread
+GAMMAS = (1 / 16, 1 / 4, 1.0, 4.0)  # times the natural gamma
+NUS = (0.9, 0.5, 0.2, 0.07)  # times the largest that is feasible
+FINE_STEPS = {"C": 10**0.5, "gamma": 2.0, "nu": 1.5}  # about half of each coarse step
+FINE_ROUNDS = 3  # each moves on from the best so far, so the search can leave the coarse range
+
+
+class Proposals:
+    def __init__(self, study: Study) -> None:
+        model, train = clone(study.estimator), study.folds[0][0]
+        self.svm = last_step(model)
+        self.prefix = "" if model is self.svm else f"{model.steps[-1][0]}__"
+        X, y = _safe_indexing(study.X, train), np.ravel(_safe_indexing(study.y, train))
+        self.gamma = None  # a kernel that is not built in is the user's choice, and stays
+        if not callable(self.svm.kernel) and self.svm.kernel != "precomputed":
+            if isinstance(model, Pipeline) and len(model) > 1:
+                X = model[:-1].fit_transform(X, y)
+            self.gamma = natural_gamma(self.svm._training_rows(X))
+        self.cost, self.largest_nu = 1.0, 1.0
+        if hasattr(self.svm, "class_weight"):
+            counts = np.bincount(find_classes(y)[1])
+            self.largest_nu = 2 * counts.min() / (counts.min() + counts.max())
+        else:
+            self.cost = float(np.std(y.astype(float))) or 1.0
+
+    def coarse(self) -> list[dict[str, Any]]:
+        def strengths(scale: float) -> dict[str, list]:
+            if hasattr(self.svm, "C"):
+                return {"C": [cost * self.cost * scale for cost in COSTS]}
+            return {"nu": [nu * self.largest_nu for nu in NUS]}
+
+        if self.gamma is None:
+            return self._candidates([strengths(1.0)])
+        rbf = {"kernel": ["rbf"], "gamma": [gamma * self.gamma for gamma in GAMMAS]}
+        # The linear kernel's values are about 1 / gamma, so its C is smaller by as much.
+        return self._candidates(
+            [rbf | strengths(1.0), {"kernel": ["linear"]} | strengths(self.gamma)]
+        )
+
+    def around(self, best: dict[str, Any]) -> list[dict[str, Any]]:
+        grid = {name.removeprefix(self.prefix): [value] for name, value in best.items()}
+        for name in grid.keys() & FINE_STEPS.keys():
+            values = [grid[name][0] * FINE_STEPS[name] ** power for power in (-1, 0, 1)]
+            grid[name] = [
+                v for v in values if name != "nu" or v <= max(NUS) * self.largest_nu * 1.01
+            ]
+        return self._candidates([grid])
+
+    def _candidates(self, grids: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [
+            {self.prefix + name: _rounded(value) for name, value in params.items()}
+            for params in ParameterGrid(grids)
+        ]
+
+
+def is_tried(candidate: dict[str, Any], tried: list[dict[str, Any]]) -> bool:
+    """Whether a candidate is one of `tried`, but for rounding."""
+
+    def alike(first: Any, second: Any) -> bool:
+        return first == second or (isinstance(first, float) and abs(first / second - 1) < 0.1)
+
+    return any(
+        other.keys() == candidate.keys() and all(alike(candidate[n], other[n]) for n in other)
+        for other in tried
+    )
+
+
+def _rounded(value: Any) -> Any:
+    return value if isinstance(value, str) else float(f"{value:.3g}")

@@ -1,0 +1,270 @@
+"""SVMSearchCV."""
+
+import time
+import warnings
+from collections import Counter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastsmo._estimators import validation
+from fastsmo._estimators.classifiers import KernelClassifier
+from fastsmo._estimators.constraints import N_JOBS
+from fastsmo._estimators.docstrings import documented
+from fastsmo._estimators.regressors import KernelRegressor
+from fastsmo._models.progress import Progress
+from fastsmo._search.proposals import FINE_ROUNDS, Proposals, is_tried
+from fastsmo._search.trials import ALONG_PATH, Study, Trial, grouped, identity, last_step
+from fastsmo._solvers.workers import cut
+
+PARTS_PER_WORKER = 2  # fewer share more work, and more end closer together
+
+
+@documented
+class SVMSearchCV(BaseSearchCV):
+    """`GridSearchCV` for the kernel estimators, with work shared between the fits.
+
+    Folds and candidates share their kernel values, within the estimator's `cache_size`, and each
+    fit starts from that with the next smaller C. A candidate that fails scores NaN, with a warning.
+    Inside ``joblib.parallel_config``, the fits are spread over that backend's workers.
+
+    Parameters
+    ----------
+    estimator : SVC, NuSVC, SVR, NuSVR, or a Pipeline that ends in one
+        Earlier steps are fitted on each fold's training rows.
+    param_grid : dict or list of dicts, default=None
+        The values to try, as for `GridSearchCV`. With None, the search chooses between the RBF and
+        the linear kernel, and finds gamma and C (nu for `NuSVC`), from coarse to fine.
+    cv : int, splitter or iterable, default=5
+        The folds.
+    scoring : str, callable, list or dict, default=None
+        What to maximise. None is the estimator's `score`.
+    refit : bool, str or callable, default=True
+        Whether to fit the best candidate on all rows. With several scores, the name of one.
+    {n_jobs}
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    cv_results_ : dict of ndarrays
+        A row for each candidate, with `GridSearchCV`'s columns.
+    best_params_, best_score_, best_index_
+        The best candidate, its mean score, and its row.
+    best_estimator_ : estimator
+        That candidate, refitted. `predict` and the like use it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastsmo import SVC, SVMSearchCV
+    >>> SVMSearchCV(SVC(), {"C": [0.01, 10]}).fit(*load_iris(return_X_y=True)).best_params_
+    {'C': 10}
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        name: BaseSearchCV._parameter_constraints[name]
+        for name in ("estimator", "cv", "scoring", "refit", "verbose")
+    } | {"param_grid": [dict, list, None], "n_jobs": N_JOBS}
+    error_score, return_train_score = np.nan, False  # the base class reads these
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: dict | list[dict] | None = None,
+        *,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: Any = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Try every candidate on every fold, and refit the best.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), default=None
+            For a splitter that keeps groups together.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the SVM, and for the scorer where `GridSearchCV` would pass them on.
+        **params
+            Only a pipeline's ``<last step>__sample_weight``, which the scorer does not get.
+
+        Returns
+        -------
+        self
+        """
+        validation.check_parameters(self)
+        with validation.all_or_nothing(self):
+            scorer, metric = self._get_scorers()
+            study = self._study(X, y, groups, sample_weight, params, scorer)
+            self.n_splits_, self.scorer_ = len(study.folds), getattr(scorer, "_scorers", scorer)
+            with Progress(self.verbose, type(self).__name__, 0, "fit") as progress:
+                trials = self._search(study, progress)
+            _report_failures(trials)
+            self.cv_results_ = self._results(trials)
+            if self.multimetric_ and callable(self.scoring):
+                self._check_refit_for_multimetric(
+                    next(t for t in trials if not t.error).test_scores
+                )
+                metric = self.refit
+            if self.refit or not self.multimetric_:
+                self._choose(study, trials, metric)
+        return self
+
+    def _study(self, X: Any, y: Any, groups: Any, weights: Any, params: dict, scorer: Any) -> Study:
+        svm = last_step(self.estimator)
+        if not isinstance(svm, KernelClassifier | KernelRegressor):
+            raise ValueError(
+                "SVMSearchCV needs fastsmo's SVC, NuSVC, SVR or NuSVR, or a Pipeline that ends in "
+                f"one, but got {type(svm).__module__}.{type(svm).__name__}. Use GridSearchCV."
+            )
+        if y is None:
+            raise ValueError("SVMSearchCV requires y to be passed, but the target y is None.")
+        routed = self._get_routed_params_for_fit({"groups": groups, "sample_weight": weights})
+        weights = params.pop(self._weights_name(), weights)
+        if params:
+            raise ValueError(f"SVMSearchCV cannot pass on {sorted(params)}. Use GridSearchCV.")
+        X, y, groups, weights = indexable(X, y, groups, weights)
+        weights = None if weights is None else np.asarray(weights, float)
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        folds = [tuple(map(_indices, fold)) for fold in splitter.split(X, y, groups)]
+        if not folds:
+            raise ValueError("cv gave no folds. An iterator can be used only once.")
+        is_named = all(isinstance(one, str | None) for one in _listed(self.scoring))
+        score_weights = weights if "sample_weight" in routed.scorer.score else None
+        n_jobs = self.n_jobs or svm.n_jobs
+        return Study(self.estimator, X, y, weights, folds, scorer, score_weights, is_named, n_jobs)  # type: ignore[arg-type]
+
+    def _weights_name(self) -> str:
+        is_pipeline = isinstance(self.estimator, Pipeline)
+        return f"{self.estimator.steps[-1][0]}__sample_weight" if is_pipeline else "sample_weight"
+
+    def _search(self, study: Study, progress: Progress) -> list[Trial]:
+        if self.param_grid is not None:
+            return _evaluate(study, list(ParameterGrid(self.param_grid)), progress)
+        proposals = Proposals(study)
+        trials = _evaluate(study, proposals.coarse(), progress)
+        for _ in range(FINE_ROUNDS if any(not trial.error for trial in trials) else 0):
+            results = self._results(trials)
+            ranks = [name for name in results if name.startswith("rank_test_")]
+            name = f"rank_test_{self.refit}" if f"rank_test_{self.refit}" in ranks else ranks[0]
+            nearby = proposals.around(results["params"][results[name].argmin()])
+            trials += _evaluate(
+                study, [c for c in nearby if not is_tried(c, results["params"])], progress
+            )
+        return trials
+
+    def _results(self, trials: list[Trial]) -> dict[str, Any]:
+        example = next(trial.test_scores for trial in trials if not trial.error)
+        self.multimetric_ = isinstance(example, dict)
+        missing = dict.fromkeys(example, np.nan) if self.multimetric_ else np.nan
+
+        def numbers(scores: Any) -> Any:  # a scorer that fails among several leaves its traceback
+            if isinstance(scores, dict):
+                return {name: numbers(score) for name, score in scores.items()}
+            return np.nan if isinstance(scores, str) else scores
+
+        rows = [
+            vars(t) | {"test_scores": missing if t.error else numbers(t.test_scores)}
+            for t in trials
+        ]
+        candidates = [trial.params for trial in trials[:: self.n_splits_]]
+        with warnings.catch_warnings():
+            if any(trial.error for trial in trials):  # there is a warning that says why
+                warnings.filterwarnings("ignore", "One or more of the test scores")
+            return self._format_results(candidates, self.n_splits_, rows)
+
+    def _choose(self, study: Study, trials: list[Trial], metric: str) -> None:
+        self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        if not callable(self.refit):
+            self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
+        if not all(
+            trial.converged
+            for trial in trials[self.best_index_ * self.n_splits_ :][: self.n_splits_]
+        ):
+            message = f"The best candidate, {self.best_params_}, did not converge on every fold."
+            warnings.warn(
+                f"{message} Scale the data, or raise max_iter.", ConvergenceWarning, stacklevel=3
+            )
+        if self.refit:
+            start, best = time.perf_counter(), study.model_for(Trial(self.best_params_, 0))
+            svm, given = last_step(best), {self._weights_name(): study.weights}
+            own, svm.n_jobs = svm.n_jobs, study.n_jobs
+            self.best_estimator_ = best.fit(study.X, study.y, **given)
+            svm.n_jobs, self.refit_time_ = own, time.perf_counter() - start
+            vars(self).pop("feature_names_in_", None)
+            if hasattr(best, "feature_names_in_"):
+                self.feature_names_in_ = best.feature_names_in_
+
+
+def _evaluate(study: Study, candidates: list[dict], progress: Progress) -> list[Trial]:
+    """A trial for each candidate and fold, in that order."""
+    for params in candidates:  # a name that is misspelt is an error, and not a poor candidate
+        clone(study.estimator).set_params(**clone(params, safe=False))
+    trials = [Trial(params, fold) for params in candidates for fold in range(len(study.folds))]
+    progress.expect(len(trials))
+    if (n_workers := effective_n_jobs(None)) == 1:
+        return study.run(trials, progress)
+    # Each task is a run of whole paths. Paths that can share a matrix are next to each other.
+    families = grouped(range(len(trials)), lambda at: identity(trials[at].params, ALONG_PATH))
+    paths = [path for family in families for path in grouped(family, lambda at: trials[at].fold)]
+    parts = [sum(paths[span], []) for span in cut(len(paths), PARTS_PER_WORKER * n_workers)]  # noqa: RUF017
+    tasks = (delayed(study.run)([trials[at] for at in part]) for part in parts)
+    for part, done in zip(parts, Parallel(batch_size=1)(tasks), strict=True):
+        for at, trial in zip(part, done, strict=True):
+            trial.params, trials[at] = trials[at].params, trial
+        progress.finish(len(part))
+    return trials
+
+
+def _report_failures(trials: list[Trial]) -> None:
+    if not trials:
+        raise ValueError("param_grid holds no candidate.")
+    errors = Counter(trial.error for trial in trials if trial.error)
+    causes = "".join(f"\n{count} × {error}" for error, count in errors.most_common())
+    if errors.total() == len(trials):
+        raise ValueError(f"All the {len(trials)} fits failed:{causes}")
+    if errors:
+        message = f"{errors.total()} fits failed out of a total of {len(trials)}, and score NaN:"
+        warnings.warn(message + causes, FitFailedWarning, stacklevel=3)
+
+
+def _indices(rows: Any) -> Any:
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows
+
+
+def _listed(scoring: Any) -> list:
+    if isinstance(scoring, dict):
+        return list(scoring.values())
+    return list(scoring) if isinstance(scoring, list | tuple | set) else [scoring]

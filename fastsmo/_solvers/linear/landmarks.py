@@ -1,0 +1,82 @@
+"""Nyström's features, K(x, landmarks) L⁻ᵀ with L Lᵀ = K(landmarks, landmarks), never held whole.
+
+See Williams and Seeger, "Using the Nyström method to speed up kernel machines" (2001).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from fastsmo._solvers.gram import ComputedGram
+from fastsmo._solvers.linear.design import MOST_PARTS, PIECE_ENTRIES, Design
+from fastsmo._solvers.tiling import padded
+from fastsmo._solvers.workers import cut
+
+# A landmark that the others explain to this share adds only rounding, and gets no weight.
+REDUNDANT = 1e-8
+HELD_BYTES = 2**29  # up to this size, the kernel values are computed once and kept
+
+
+class LandmarkDesign(Design):
+    """The rows `rows` of a float64 `gram`, as features over its rows `landmarks`."""
+
+    def __init__(self, gram: ComputedGram, rows: NDArray, landmarks: NDArray) -> None:
+        self.gram, self.rows, self.workers, self.n_rows = gram, rows, gram.workers, len(rows)
+        among = self._computed(
+            landmarks, landmarks, np.empty((len(landmarks), padded(len(landmarks))))
+        )
+        factor, pivots, rank, _ = lapack.dpstrf(among, REDUNDANT * np.abs(among.diagonal()).max())
+        self.order, self.width = pivots[:rank] - 1, rank + 1
+        self.landmarks = landmarks[self.order]
+        # From kernel values and a constant, to features and the same constant.
+        self.whitening = np.eye(self.width)
+        if rank:
+            self.whitening[:-1, :-1] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
+        self._held = None
+        if 0 < 8 * len(rows) * padded(rank) <= HELD_BYTES:
+            self._held = self._computed(rows, self.landmarks, np.empty((len(rows), padded(rank))))
+
+    def dot(self, weights: NDArray) -> NDArray:
+        terms = self.whitening @ weights
+        if (held := self._held) is None:
+            return self.gram.product(self.landmarks, terms[:-1], self.rows) + terms[-1]
+        return (
+            np.concatenate(self.workers.map(lambda s: held[s] @ terms[:-1], self._parts))
+            + terms[-1]
+        )
+
+    def combine(self, factors: NDArray) -> NDArray:
+        if (held := self._held) is None:
+            used = np.flatnonzero(factors)
+            sums = self.gram.product(self.rows[used], factors[used], self.landmarks)
+        else:
+            sums = sum(self.workers.map(lambda span: factors[span] @ held[span], self._parts))
+        return np.append(sums, factors.sum()) @ self.whitening
+
+    def dense(self, rows: NDArray, factors: NDArray) -> NDArray:
+        """Before whitening, which `outer` applies to whichever is smaller: the rows or their sum."""
+        length = padded(self.width)
+        piece = self.workers.scratch("dense", len(rows) * length, np.float64).reshape(-1, length)
+        if self._held is None:
+            self._computed(self.rows[rows], self.landmarks, piece)
+        else:
+            piece[:, : self.width - 1] = self._held[rows]
+        piece = piece[:, : self.width]
+        piece[:, -1] = 1.0
+        piece *= factors[:, None]
+        return piece
+
+    def outer(self, rows: NDArray, factors: NDArray) -> NDArray:
+        if len(rows) > self.width:
+            return self.whitening.T @ super().outer(rows, factors) @ self.whitening
+        features = self.dense(rows, np.sqrt(factors)) @ self.whitening
+        return features.T @ features
+
+    @property
+    def _parts(self) -> list[slice]:
+        return cut(self.n_rows, min(MOST_PARTS, 1 + self.n_rows * self.width // PIECE_ENTRIES))
+
+    def _computed(self, rows: NDArray, columns: NDArray, memory: NDArray) -> NDArray:
+        for piece in cut(len(rows), 1 + len(rows) // 2**14):  # short calls, for Ctrl-C
+            self.gram.write(memory, np.arange(piece.start, piece.stop), rows[piece], columns)
+        return memory[:, : len(columns)]

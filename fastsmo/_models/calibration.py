@@ -63,8 +63,10 @@ class Calibration:
         def refit(fold: int) -> None:
             lower, upper, start = np.empty((3, len(output)))
             if leave_out(full, folds, fold, full._replace(lower=lower, upper=upper, beta=start)):
-                rest = replace(core, lower=lower, upper=upper, start=start)
-                solution = Decomposition(gram, rest, settings, (core.start, output)).solve()
+                rest = replace(
+                    core, lower=lower, upper=upper, start=start, known=(core.start, output)
+                )
+                solution = Decomposition(gram, rest, settings).solve()
                 note_changes(full, folds, fold, solution.output)
 
         if gram.is_dear:  # its cache serves one solver at a time

@@ -31,6 +31,7 @@ class Machine(NamedTuple):
     stop: Stop = Stop.CONVERGED
     history: NDArray = np.zeros((1, 2))
     sigmoid: tuple[float, float] = (0.0, 0.0)  # the logit's slope and offset, once calibrated
+    output: NDArray | None = None  # f less its intercept on the problem's samples, if it is large
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> "Machine":

@@ -18,6 +18,7 @@ class Seeds:
     rows: NDArray  # the vectors' places among the new training rows
     coefficients: sp.csr_array  # (problems, vectors)
     cost: float  # the C that they were fitted with
+    outputs: list[NDArray | None] | None = None  # only if the kernel and the rows are the same
 
     def sow(self, tasks: list[Task], n_rows: int, cost: float) -> list[Task]:
         """The same tasks, each starting near its earlier solution."""
@@ -38,7 +39,7 @@ class Seeds:
         by_row[np.minimum(self.rows[self.coefficients.indices[own]], n_rows)] = (
             self.coefficients.data[own]
         )
-        guess = by_row[problem.samples]
+        guess = coefficients = by_row[problem.samples]
         if len(problem.start) > len(guess):
             guess = np.concatenate([np.maximum(guess, 0.0), np.minimum(guess, 0.0)])
         if problem.start.any():  # a ν problem, whose total is given
@@ -48,4 +49,7 @@ class Seeds:
             is_bounded = size * growth >= (problem.upper - problem.lower) * (1 - 1e-9)
             if size[is_bounded].sum() < size[~is_bounded].sum():
                 growth = 1.0  # nearly separable: a higher bound changes little
-        return problem.starting_near(guess * growth)
+        problem = problem.starting_near(guess * growth)
+        if self.outputs and (output := self.outputs[index]) is not None:
+            problem.known = coefficients * growth, output * growth
+        return problem

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastsmo._models.calibration import Calibration
-from fastsmo._models.machine import Machine, finish
+from fastsmo._models.machine import Machine, finish, margin_of
 from fastsmo._models.progress import Progress
 from fastsmo._solvers.batch import LARGEST_SMALL, solve_batch
 from fastsmo._solvers.decomposition import FRESH_DEAR, Decomposition, Settings, with_cache
@@ -85,6 +85,9 @@ def train(
             solutions = [_solve_large(own, problems[0], settings)]
         solutions = [finish(own, p, settings, s) for p, s in zip(problems, solutions, strict=True)]
         solved = list(map(Machine.of, problems, solutions))
+        if len(problems[0].start) > LARGEST_SMALL:
+            output = solutions[0].output / margin_of(problems[0], solutions[0])
+            solved = [solved[0]._replace(output=output)]
         if calibration:
             sigmoids = calibration.sigmoids(own, problems, solutions, settings)
             solved = [m._replace(sigmoid=s) for m, s in zip(solved, sigmoids, strict=True)]

@@ -1,7 +1,5 @@
 """The kernel matrices of one data set. Dear dot products are computed once, for every gamma."""
 
-import threading
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,32 +13,43 @@ from fastsmo._solvers.workers import Workers
 
 
 class Matrices:
-    """Hands out Gram matrices of `X` from any thread, `n_at_once` of them within `n_bytes`."""
+    """Hands out Gram matrices of `X` in waves. Those of one wave take `n_bytes` at most."""
 
-    def __init__(self, X: Matrix, n_bytes: float, n_at_once: int, workers: Workers) -> None:
+    def __init__(self, X: Matrix, n_bytes: float, workers: Workers) -> None:
         self.X, self.layout, self.workers = X, Layout.of(X), workers
-        self.n_bytes, self.n_at_once = n_bytes, n_at_once
+        self.n_bytes = self.bytes_left = n_bytes
+        self.is_full = False  # whether the wave is
         self._exponents: tuple[float, NDArray] | None = None  # an RBF's gamma, and its arguments
-        self._lock = threading.Lock()
+        self._n_made = 0
+
+    def start_wave(self) -> None:
+        self.bytes_left = self.n_bytes - (self._exponents[1].nbytes if self._exponents else 0)
+        self.is_full, self._n_made = False, 0
 
     def gram(self, kernel: Kernel, tasks: list[Task], tol: float) -> Gram:
+        """The matrix for all the `tasks` that will be solved on it."""
         gram = gram_for(self.X, self.layout, kernel, tasks, tol, self.workers)
-        n_fitting = self.n_bytes // gram.bytes_to_store()
-        if type(gram) is not ComputedGram or not gram.is_dear or n_fitting < self.n_at_once:
+        size, self._n_made = gram.bytes_to_store(), self._n_made + 1
+        is_wanted = type(gram) is ComputedGram and gram.is_dear
+        if not is_wanted or size > self.bytes_left:
+            self.is_full = (
+                gram.is_dear or self._n_made >= 2 * self.workers.n_threads
+            )  # each copies X
             return gram
-        if kernel.name == "rbf" and n_fitting > self.n_at_once and (scaled := self._rescaled(gram)):
-            return scaled
-        return gram.stored()
+        stored = self._rescaled(gram) if kernel.name == "rbf" else None
+        self.bytes_left -= size
+        self.is_full = self.bytes_left < size or self._n_made >= 2 * self.workers.n_threads
+        return stored or gram.stored()
 
     def _rescaled(self, gram: ComputedGram) -> StoredGram | None:
         if gram.kernel.gamma == 0 or gram.samples.offsets.min() < gram.tiling.function.far:
             return None  # these entries need more care than their exponents were given
-        with self._lock:
-            if self._exponents is None:
-                self._exponents = gram.kernel.gamma, gram.arguments()
-        gamma, exponents = self._exponents
-        if exponents.dtype != gram.dtype:
+        if self._exponents is None and 2 * gram.bytes_to_store() <= self.bytes_left:
+            self._exponents = gram.kernel.gamma, gram.arguments()
+            self.bytes_left -= gram.bytes_to_store()
+        if self._exponents is None or self._exponents[1].dtype != gram.dtype:
             return None
+        gamma, exponents = self._exponents
         matrix, ratio = np.empty_like(exponents), gram.kernel.gamma / gamma
 
         def task(span: slice) -> None:

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from fastsmo._estimators.validation import find_classes
 from fastsmo._models.gamma import natural_gamma
-from fastsmo._search.trials import Study, last_step
+from fastsmo._search.study import Study, last_step, prefix_of
 
 COSTS = (0.1, 1.0, 10.0, 100.0)  # times the targets' spread
 GAMMAS = (1 / 16, 1 / 4, 1.0, 4.0)  # times the natural gamma
@@ -23,7 +23,7 @@ class Proposals:
     def __init__(self, study: Study) -> None:
         model, train = clone(study.estimator), study.folds[0][0]
         self.svm = last_step(model)
-        self.prefix = "" if model is self.svm else f"{model.steps[-1][0]}__"
+        self.prefix = prefix_of(model)
         X, y = _safe_indexing(study.X, train), np.ravel(_safe_indexing(study.y, train))
         self.gamma = None  # a kernel that is not built in is the user's choice, and stays
         if not callable(self.svm.kernel) and self.svm.kernel != "precomputed":

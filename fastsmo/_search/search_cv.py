@@ -8,11 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -23,7 +22,8 @@ from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.regressors import KernelRegressor
 from fastsmo._models.progress import Progress
 from fastsmo._search.proposals import FINE_ROUNDS, Proposals, is_tried
-from fastsmo._search.trials import ALONG_PATH, Study, Trial, grouped, identity, last_step
+from fastsmo._search.study import ALONG_PATH, Study, Trial, grouped, identity, last_step, prefix_of
+from fastsmo._search.trials import run_trials
 from fastsmo._solvers.workers import cut
 
 PARTS_PER_WORKER = 2  # fewer share more work, and more end closer together
@@ -150,7 +150,7 @@ class SVMSearchCV(BaseSearchCV):
         if y is None:
             raise ValueError("SVMSearchCV requires y to be passed, but the target y is None.")
         routed = self._get_routed_params_for_fit({"groups": groups, "sample_weight": weights})
-        weights = params.pop(self._weights_name(), weights)
+        weights = params.pop(f"{prefix_of(self.estimator)}sample_weight", weights)
         if params:
             raise ValueError(f"SVMSearchCV cannot pass on {sorted(params)}. Use GridSearchCV.")
         X, y, groups, weights = indexable(X, y, groups, weights)
@@ -163,10 +163,6 @@ class SVMSearchCV(BaseSearchCV):
         score_weights = weights if "sample_weight" in routed.scorer.score else None
         n_jobs = self.n_jobs or svm.n_jobs
         return Study(self.estimator, X, y, weights, folds, scorer, score_weights, is_named, n_jobs)  # type: ignore[arg-type]
-
-    def _weights_name(self) -> str:
-        is_pipeline = isinstance(self.estimator, Pipeline)
-        return f"{self.estimator.steps[-1][0]}__sample_weight" if is_pipeline else "sample_weight"
 
     def _search(self, study: Study, progress: Progress) -> list[Trial]:
         if self.param_grid is not None:
@@ -217,8 +213,11 @@ class SVMSearchCV(BaseSearchCV):
                 f"{message} Scale the data, or raise max_iter.", ConvergenceWarning, stacklevel=3
             )
         if self.refit:
-            start, best = time.perf_counter(), study.model_for(Trial(self.best_params_, 0))
-            svm, given = last_step(best), {self._weights_name(): study.weights}
+            start, best = time.perf_counter(), study.model_for(self.best_params_)
+            svm, given = (
+                last_step(best),
+                {f"{prefix_of(self.estimator)}sample_weight": study.weights},
+            )
             own, svm.n_jobs = svm.n_jobs, study.n_jobs
             self.best_estimator_ = best.fit(study.X, study.y, **given)
             svm.n_jobs, self.refit_time_ = own, time.perf_counter() - start
@@ -230,16 +229,16 @@ class SVMSearchCV(BaseSearchCV):
 def _evaluate(study: Study, candidates: list[dict], progress: Progress) -> list[Trial]:
     """A trial for each candidate and fold, in that order."""
     for params in candidates:  # a name that is misspelt is an error, and not a poor candidate
-        clone(study.estimator).set_params(**clone(params, safe=False))
+        study.model_for(params)
     trials = [Trial(params, fold) for params in candidates for fold in range(len(study.folds))]
     progress.expect(len(trials))
     if (n_workers := effective_n_jobs(None)) == 1:
-        return study.run(trials, progress)
+        return run_trials(study, trials, progress)
     # Each task is a run of whole paths. Paths that can share a matrix are next to each other.
     families = grouped(range(len(trials)), lambda at: identity(trials[at].params, ALONG_PATH))
     paths = [path for family in families for path in grouped(family, lambda at: trials[at].fold)]
     parts = [sum(paths[span], []) for span in cut(len(paths), PARTS_PER_WORKER * n_workers)]  # noqa: RUF017
-    tasks = (delayed(study.run)([trials[at] for at in part]) for part in parts)
+    tasks = (delayed(run_trials)(study, [trials[at] for at in part]) for part in parts)
     for part, done in zip(parts, Parallel(batch_size=1)(tasks), strict=True):
         for at, trial in zip(part, done, strict=True):
             trial.params, trials[at] = trials[at].params, trial

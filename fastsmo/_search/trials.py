@@ -1,122 +1,77 @@
 """Candidates fitted and scored on folds, in an order that lets them share their work.
 
-Trials on the same rows share those rows' dot products. Trials with the same kernel share its matrix.
+Trials on the same rows share those rows' dot products, and with the same kernel also its matrix.
 Trials that differ only in C or nu form a path, on which each starts from the one before.
 """
 
+import copy
 import time
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.kernel_base import KernelSVM
+from fastsmo._models.machine import Machine
+from fastsmo._models.model import KernelModel
 from fastsmo._models.progress import Progress
+from fastsmo._models.reserve import stack
+from fastsmo._models.seeds import Seeds
 from fastsmo._search.matrices import Matrices
-from fastsmo._solvers.gram import Gram
+from fastsmo._search.study import Item, Study, Trial, grouped, identity, last_step, prefix_of
+from fastsmo._solvers.gram import Gram, StoredGram
 from fastsmo._solvers.kernel import KINDS, Kernel
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.workers import Workers
 
-Item = TypeVar("Item")
-ALONG_PATH = ("C", "nu")
+
+def run_trials(study: Study, trials: list[Trial], progress: Progress | None = None) -> list[Trial]:
+    """Fills in the trials."""
+    with Workers(study.n_jobs) as workers, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solver terminated|No margin|The RBF kernel is")
+        run = _Run(study, workers, progress or Progress())
+        models = [(trial, study.model_for(trial.params)) for trial in trials]
+        for group in grouped(models, lambda pair: _rows_key(*pair)):
+            if _rows_key(*group[0]) is not None:
+                run.attempt([trial for trial, _ in group], run.share_rows, group)
+                continue
+            for trial, _ in group:
+                run.attempt([trial], run.fit_alone, trial)
+    return trials
 
 
-@dataclass
-class Trial:
-    """One candidate on one fold, and what came of it."""
-
-    params: dict[str, Any]
-    fold: int
-    test_scores: Any = None
-    fit_time: float = 0.0
-    score_time: float = 0.0
-    error: str | None = None
-    converged: bool = True
+def _rows_key(trial: Trial, model: Any) -> Hashable:
+    """Equal where the SVM sees the same rows, and None where nothing can be shared."""
+    svm = last_step(model)
+    # A subclass of Pipeline may resample its rows, and so has to run its own fit.
+    is_plain = model is svm or type(model) is Pipeline
+    if not (is_plain and isinstance(svm, KernelSVM) and str(svm.kernel) in KINDS):
+        return None
+    earlier = {k: v for k, v in trial.params.items() if not k.startswith(prefix_of(model))}
+    return () if model is svm else (trial.fold, identity(earlier))
 
 
-@dataclass(frozen=True)
-class Study:
-    """What all trials have in common. It travels to other processes."""
-
-    estimator: Any
-    X: Any
-    y: Any
-    weights: NDArray | None
-    folds: list[tuple[NDArray, NDArray]]
-    scorer: Callable[..., Any]
-    score_weights: NDArray | None
-    scores_last_step: bool  # the scorer only predicts, so earlier steps need not run again for it
-    n_jobs: int | None
-
-    def run(self, trials: list[Trial], progress: Progress | None = None) -> list[Trial]:
-        """Fills in the trials."""
-        with Workers(self.n_jobs) as workers, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solver terminated|No margin|The RBF kernel is")
-            run = _Run(self, workers, progress or Progress())
-            for group in grouped(trials, lambda trial: self._rows_key(trial)):
-                run.attempt(group, run.on_rows, group)
-        return trials
-
-    def model_for(self, trial: Trial) -> Any:
-        return clone(self.estimator).set_params(**clone(trial.params, safe=False))
-
-    def _rows_key(self, trial: Trial) -> Hashable:
-        if not isinstance(self.estimator, Pipeline):
-            kernel = trial.params.get("kernel", self.estimator.kernel)
-            return () if _is_built_in(kernel) else (trial.fold, id(kernel))
-        last = self.estimator.steps[-1][0]
-        earlier = {k: v for k, v in trial.params.items() if not k.startswith(f"{last}__")}
-        return (
-            trial.fold,
-            identity(earlier),
-            id(trial.params.get(f"{last}__kernel"))
-            * (not _is_built_in(trial.params.get(f"{last}__kernel", "rbf"))),
-        )
-
-
-def last_step(model: Any) -> Any:
-    return model[-1] if isinstance(model, Pipeline) else model
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-def identity(params: dict[str, Any], without: Sequence[str] = ()) -> Hashable:
-    """Equal for equal settings. Objects count as equal only to themselves."""
-    return tuple(
-        (name, value if isinstance(value, str | int | float | None) else id(value))
-        for name, value in sorted(params.items())
-        if name.rpartition("__")[2] not in without
-    )
-
-
-def _is_built_in(kernel: Any) -> bool:
-    return isinstance(kernel, str) and kernel in KINDS
-
-
-@dataclass
-class _Rows:
-    """The rows that some trials train on, as their last step sees them."""
+class _Rows(NamedTuple):
+    """The rows that some trials train and test on, as the SVM sees them."""
 
     X: Matrix
     facts: dict[str, Any]  # what validation has learned of them
-    steps: list[tuple[str, Any]]  # the fitted earlier steps, with the last step's name
-    trains: dict[int, NDArray]  # by fold: places in X
-    tests: dict[int, Any] = field(default_factory=dict)  # by fold: what the scorer gets
+    folds: dict[int, tuple[NDArray, NDArray]]  # places in X
+    steps: list[tuple[str, Any]]  # a pipeline's, with the earlier ones fitted
+
+
+class _Fit(NamedTuple):
+    trial: Trial
+    svm: KernelSVM  # not fitted; a copy is
+    kernel: Kernel
 
 
 @dataclass(frozen=True)
@@ -137,84 +92,63 @@ class _Run:
                     self.progress.finish()
             return None
 
-    def on_rows(self, trials: list[Trial]) -> None:
-        first = self.study.model_for(trials[0])
-        svm = last_step(first)
-        # A subclass of Pipeline may resample its rows, and so has to run its own fit.
-        is_plain = type(first) is Pipeline or first is svm
-        if not (is_plain and isinstance(svm, KernelSVM) and _is_built_in(svm.kernel)):
-            for trial in trials:
-                self.attempt([trial], self._on_its_own, trial)
+    def fit_alone(self, trial: Trial) -> None:
+        study, start, (train, test) = self.study, time.perf_counter(), self.study.folds[trial.fold]
+        model = study.model_for(trial.params)
+        name = f"{prefix_of(model)}sample_weight"
+        given = {} if study.weights is None else {name: study.weights[train]}
+        model.fit(*_safe_split(model, study.X, study.y, train), **given)
+        trial.fit_time = time.perf_counter() - start
+        study.score(trial, model, _safe_split(model, study.X, study.y, test, train)[0])
+        self.progress.finish()
+
+    def share_rows(self, group: list[tuple[Trial, Any]]) -> None:
+        rows, kernels = self._prepare(*group[0]), {}  # type: ignore[var-annotated]
+        fits = [self.attempt([t], self._set_up, t, last_step(m), rows, kernels) for t, m in group]
+        waiting = grouped(filter(None, fits), lambda fit: fit.kernel)
+        if not waiting:
             return
-        rows, kernels = self._prepare(first, trials), {}
-        models = [(t, m) for t in trials if (m := self.attempt([t], self._model, t, rows, kernels))]
-        by_kernel = grouped(models, lambda pair: pair[1][1])
-        # Threads share a kernel's matrix if it has paths for them all, and else take one each.
-        is_shared = len(grouped(by_kernel[0], _path_key)) > 1 if by_kernel else True
-        n_at_once = 1 if is_shared else self.workers.n_threads
-        matrices = Matrices(rows.X, svm.cache_size * 2**20, n_at_once, self.workers)
+        matrices = Matrices(rows.X, waiting[0][0].svm.cache_size * 2**20, self.workers)
+        while waiting:
+            matrices.start_wave()
+            paths: list[tuple[Gram, list[_Fit]]] = []
+            while waiting and not matrices.is_full:
+                own = waiting.pop()
+                trials = [fit.trial for fit in own]
+                paths += self.attempt(trials, self._paths, own, rows, matrices) or []
+            self.workers.map(lambda path: self._follow(*path, rows, matrices), paths)
 
-        def on_kernel(group: list) -> None:
-            self.attempt([trial for trial, _ in group], self._on_kernel, group, rows, matrices)
+    def _prepare(self, trial: Trial, model: Any) -> _Rows:
+        study, svm, steps = self.study, copy.copy(last_step(model)), getattr(model, "steps", [])
+        X, folds, before = study.X, dict(enumerate(study.folds)), set(vars(svm))
+        if len(steps) > 1:
+            (train, test), earlier = folds[trial.fold], model[:-1]
+            fitted = earlier.fit_transform(_safe_indexing(X, train), _safe_indexing(study.y, train))
+            held_out = earlier.transform(_safe_indexing(X, test))
+            X = stack(
+                [svm._training_rows(fitted), validation.check_rows(svm, held_out, reset=False)]
+            )
+            folds = {trial.fold: (np.arange(len(train)), len(train) + np.arange(len(test)))}
+            steps = [*earlier.steps, steps[-1]]
+        else:
+            X = svm._training_rows(X)
+        return _Rows(X, {k: v for k, v in vars(svm).items() if k not in before}, folds, steps)
 
-        self.workers.map(on_kernel, by_kernel, in_turn=is_shared)
-
-    def _prepare(self, model: Any, trials: list[Trial]) -> _Rows:
-        study, svm, folds = self.study, last_step(model), sorted({trial.fold for trial in trials})
-        X, steps = study.X, []
-        trains = {fold: study.folds[fold][0] for fold in folds}
-        tests = {fold: _safe_indexing(X, study.folds[fold][1]) for fold in folds}
-        if model is not svm:
-            (fold,), steps = folds, model.steps
-            X = _safe_indexing(X, trains[fold])
-            if len(model) > 1:
-                earlier = model[:-1]
-                X = earlier.fit_transform(X, _safe_indexing(study.y, trains[fold]))
-                steps = [*earlier.steps, model.steps[-1]]
-                tests[fold] = (
-                    earlier.transform(tests[fold]) if study.scores_last_step else tests[fold]
-                )
-            trains[fold] = np.arange(len(trains[fold]))
-        before = set(vars(svm))
-        X = svm._training_rows(X)
-        return _Rows(
-            X, {k: v for k, v in vars(svm).items() if k not in before}, steps, trains, tests
-        )
-
-    def _model(self, trial: Trial, rows: _Rows, kernels: dict) -> tuple[KernelSVM, Kernel]:
-        svm = last_step(self.study.model_for(trial))
+    def _set_up(self, trial: Trial, svm: KernelSVM, rows: _Rows, kernels: dict) -> _Fit:
         validation.check_parameters(svm)
         vars(svm).update(rows.facts)
+        self._label(trial, svm, rows)
         by_fold = svm.gamma == "scale" and svm.kernel != "linear"
         key = svm.kernel, svm.gamma, svm.degree, svm.coef0, trial.fold if by_fold else None
         if key not in kernels:
             kernels[key] = svm._resolve_kernel(
-                rows.X[rows.trains[trial.fold]] if by_fold else rows.X
+                rows.X[rows.folds[trial.fold][0]] if by_fold else rows.X
             )
-        return svm, kernels[key]
-
-    def _on_kernel(self, group: list, rows: _Rows, matrices: Matrices) -> None:
-        gram, paths = None, grouped(group, _path_key)
-        for trial, (svm, kernel) in group:  # any trial that can be set up shows the problems' sizes
-            if gram is None and (labelled := self.attempt([trial], self._label, trial, svm, rows)):
-                gram = matrices.gram(
-                    kernel, svm._tasks(*labelled), min(m.tol for _, (m, _) in group)
-                )
-        n_at_once = matrices.n_at_once * min(len(paths), self.workers.n_threads)
-
-        def follow(path: list) -> None:
-            last = None
-            for trial, (svm, kernel) in sorted(path, key=_place_on_path):
-                svm.cache_size /= n_at_once
-                given = trial, svm, kernel, gram, last, rows, matrices
-                last = self.attempt([trial], self._fit_and_score, *given) or last
-
-        if gram is not None:
-            self.workers.map(follow, paths)
+        return _Fit(trial, svm, kernels[key])  # type: ignore[arg-type]
 
     def _label(self, trial: Trial, svm: KernelSVM, rows: _Rows) -> tuple[NDArray, NDArray]:
-        """Targets and weights for all the rows. Those outside the fold's training set weigh zero."""
-        study, own, n_rows = self.study, rows.trains[trial.fold], rows.X.shape[0]
+        """Targets and weights for all the rows. Those outside the training fold weigh zero."""
+        study, own, n_rows = self.study, rows.folds[trial.fold][0], rows.X.shape[0]
         train = study.folds[trial.fold][0]
         weights = None if study.weights is None else study.weights[train]
         weights = validation.check_weights(weights, len(own))
@@ -223,57 +157,50 @@ class _Run:
         targets[own] = own_targets
         return targets, np.bincount(own, weights, n_rows)
 
-    def _fit_and_score(
-        self,
-        trial: Trial,
-        svm: KernelSVM,
-        kernel: Kernel,
-        gram: Gram,
-        last: Any,
-        rows: _Rows,
-        matrices: Matrices,
-    ) -> Any:
-        """Returns the seeds for the next trial on the path."""
-        start = time.perf_counter()
+    def _paths(self, fits: list[_Fit], rows: _Rows, matrices: Matrices) -> list:
+        trial, svm, kernel = fits[0]
+        tasks = svm._tasks(*self._label(trial, svm, rows)) * len(fits)
+        gram = matrices.gram(kernel, tasks, min(fit.svm.tol for fit in fits))
+        return [(gram, path) for path in grouped(fits, lambda fit: fit.trial.path)]
+
+    def _follow(self, gram: Gram, path: list[_Fit], rows: _Rows, matrices: Matrices) -> None:
+        seeds = None  # from the most regularised model to the least
+        for fit in sorted(
+            path, key=lambda fit: (-getattr(fit.svm, "nu", 0), getattr(fit.svm, "C", 0))
+        ):
+            seeds = self.attempt([fit.trial], self._try, fit, gram, seeds, rows, matrices) or seeds
+
+    def _try(
+        self, fit: _Fit, gram: Gram, seeds: Seeds | None, rows: _Rows, matrices: Matrices
+    ) -> Seeds | None:
+        study, trial, svm, start = self.study, fit.trial, copy.copy(fit.svm), time.perf_counter()
         targets, weights = self._label(trial, svm, rows)
+        svm.cache_size, svm.n_jobs = matrices.bytes_left / 2**20 / self.workers.n_threads, 1
         machines = svm._solve(
-            gram, svm._tasks(targets, weights), targets, weights, last, Progress()
+            gram, svm._tasks(targets, weights), targets, weights, seeds, Progress()
         )
+        kernel = None if study.scorer_only_predicts else fit.kernel
         svm._publish(rows.X, kernel, matrices.layout, machines, targets, weights)
-        trial.fit_time, svm.n_jobs = time.perf_counter() - start, 1
-        model = svm
-        if rows.steps and not self.study.scores_last_step:
-            model = Pipeline([*rows.steps[:-1], (rows.steps[-1][0], svm)])
-        self._score(trial, model, rows.tests[trial.fold])
-        seeds = svm._seeds()
-        del svm._model, svm.support_vectors_  # or all the trials' vectors would pile up
+        trial.fit_time, seeds = time.perf_counter() - start, svm._seeds()
+        seeds = seeds and replace(seeds, outputs=[machine.output for machine in machines])
+        if kernel is None:
+            study.score(trial, svm, _stand_in(svm, machines, gram, rows.folds[trial.fold][1]))
+        else:
+            model = Pipeline([*rows.steps[:-1], (rows.steps[-1][0], svm)]) if rows.steps else svm
+            study.score(trial, model, _safe_indexing(study.X, study.folds[trial.fold][1]))
+        self.progress.finish()
         return seeds
 
-    def _on_its_own(self, trial: Trial) -> None:
-        """An ordinary fit, for kernels that are not built in and for other estimators."""
-        study, start = self.study, time.perf_counter()
-        model, (train, test) = study.model_for(trial), study.folds[trial.fold]
-        name = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
-        given = {} if study.weights is None else {f"{name}sample_weight": study.weights[train]}
-        model.fit(*_safe_split(model, study.X, study.y, train), **given)
-        trial.fit_time = time.perf_counter() - start
-        self._score(trial, model, _safe_split(model, study.X, study.y, test, train)[0])
 
-    def _score(self, trial: Trial, model: Any, X: Any) -> None:
-        study, start = self.study, time.perf_counter()
-        test = study.folds[trial.fold][1]
-        given = {} if study.score_weights is None else {"sample_weight": study.score_weights[test]}
-        trial.test_scores = study.scorer(model, X, _safe_indexing(study.y, test), **given)
-        trial.score_time = time.perf_counter() - start
-        trial.converged = not getattr(last_step(model), "fit_status_", 0)
-        self.progress.finish()
-
-
-def _path_key(pair: tuple[Trial, Any]) -> Hashable:
-    return pair[0].fold, identity(pair[0].params, without=ALONG_PATH)
-
-
-def _place_on_path(pair: tuple[Trial, Any]) -> tuple[float, float]:
-    """From the most regularised model to the least."""
-    svm = pair[1][0]
-    return -getattr(svm, "nu", 0), getattr(svm, "C", 0)
+def _stand_in(svm: KernelSVM, machines: list[Machine], gram: Gram, test: NDArray) -> NDArray:
+    """Reads the held-out sums off the shared matrix, and makes `svm` take them as its rows."""
+    model, columns = svm._model, np.arange(len(machines))
+    if isinstance(gram, StoredGram) and len(machines) > 1:  # one gather serves all the machines
+        sums = model.coefficients @ gram.matrix[np.ix_(model.support, test)]
+    else:
+        sums = np.array([gram.product(one.support, one.coefficients, test) for one in machines])
+    unchanged = sp.eye_array(len(machines), format="csr")
+    svm._model = KernelModel(None, columns, columns, model.vectors, unchanged, model.intercept, 0.0)
+    svm.n_features_in_ = len(machines)
+    vars(svm).pop("feature_names_in_", None)
+    return np.ascontiguousarray(sums.T)

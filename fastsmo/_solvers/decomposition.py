@@ -59,15 +59,9 @@ def with_cache(gram: Gram, samples: NDArray, n_bytes: float) -> Gram:
 
 
 class Decomposition:
-    """Solves one problem. `known` is any (coefficients, outputs) near its start, to save work."""
+    """Solves one problem."""
 
-    def __init__(
-        self,
-        gram: Gram,
-        problem: Problem,
-        settings: Settings,
-        known: tuple[NDArray, NDArray] | None = None,
-    ) -> None:
+    def __init__(self, gram: Gram, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings, self.tol = problem, settings, settings.tol * problem.tol_scale
         n_samples = len(problem.samples)
         beta, output = problem.start.copy(), np.zeros(n_samples)
@@ -83,13 +77,13 @@ class Decomposition:
         self.max_steps = settings.max_iter
         if settings.max_iter < 0:
             self.max_steps = max(FEWEST_STEPS, STEPS_PER_SAMPLE * n_samples)
-        self._use(gram, known)
+        self._use(gram, problem.known)
 
     @classmethod
     def resuming(
         cls, gram: Gram, problem: Problem, settings: Settings, solution: Solution
     ) -> "Decomposition":
-        solver = cls(gram, replace(problem, start=solution.beta), settings)
+        solver = cls(gram, replace(problem, start=solution.beta, known=None), settings)
         solver.n_steps, solver.history = solution.n_steps, solution.history[:-1].tolist()
         return solver
 

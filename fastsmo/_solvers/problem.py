@@ -27,6 +27,7 @@ class Problem:
     n_groups: int = 1
     tol_scale: float = 1.0  # below 1 where the whole solution is small
     has_margin: bool = False  # the groups' levels lie a margin apart, which is to become 1
+    known: tuple[NDArray, NDArray] | None = None  # any coefficients near the start, and their Kβ
 
     @cached_property
     def is_unbounded(self) -> bool:

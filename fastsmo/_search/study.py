@@ -1,0 +1,82 @@
+"""What a search asks of its fits, and what each of them reports."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+Item = TypeVar("Item")
+ALONG_PATH = ("C", "nu")  # candidates that differ only in these seed each other
+
+
+@dataclass
+class Trial:
+    """One candidate on one fold, and what came of it."""
+
+    params: dict[str, Any]
+    fold: int
+    test_scores: Any = None
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    error: str | None = None
+    converged: bool = True
+
+    @property
+    def path(self) -> Hashable:
+        return self.fold, identity(self.params, without=ALONG_PATH)
+
+
+@dataclass(frozen=True)
+class Study:
+    """What all trials have in common. It travels to other processes."""
+
+    estimator: Any
+    X: Any
+    y: Any
+    weights: NDArray | None
+    folds: list[tuple[NDArray, NDArray]]
+    scorer: Callable[..., Any]
+    score_weights: NDArray | None
+    scorer_only_predicts: bool  # it looks at neither the rows nor the fitted attributes
+    n_jobs: int | None
+
+    def model_for(self, params: dict[str, Any]) -> Any:
+        return clone(self.estimator).set_params(**clone(params, safe=False))
+
+    def score(self, trial: Trial, model: Any, X: Any) -> None:
+        start, test = time.perf_counter(), self.folds[trial.fold][1]
+        given = {} if self.score_weights is None else {"sample_weight": self.score_weights[test]}
+        trial.test_scores = self.scorer(model, X, _safe_indexing(self.y, test), **given)
+        trial.score_time = time.perf_counter() - start
+        trial.converged = not getattr(last_step(model), "fit_status_", 0)
+
+
+def last_step(model: Any) -> Any:
+    return model[-1] if isinstance(model, Pipeline) else model
+
+
+def prefix_of(model: Any) -> str:
+    """What comes before the names of the last step's parameters."""
+    return f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def identity(params: dict[str, Any], without: Sequence[str] = ()) -> Hashable:
+    """Equal for equal settings. Objects count as equal only to themselves."""
+    return tuple(
+        (name, value if isinstance(value, str | int | float | None) else id(value))
+        for name, value in sorted(params.items())
+        if name.rpartition("__")[2] not in without
+    )

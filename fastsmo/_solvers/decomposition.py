@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmo._compiled.block_rows import BlockRows
 from fastsmo._compiled.selection import (
     BINS,
     Variables,
@@ -106,8 +107,7 @@ class Decomposition:
         self.verifier = Verifier(self.gram, problem, self.variables)
         coefficients, output[:] = known or (0.0, 0.0)
         change = problem.per_sample(self.variables.beta) - coefficients
-        if len(movers := change.nonzero()[0]):
-            self._update(movers, change[movers])
+        self._update(movers := change.nonzero()[0], change[movers], np.arange(len(output)))
 
     def _descend_and_correct(self) -> Stop | None:
         """Solves in float32, checked in float64. None if float32 is too coarse for the problem."""
@@ -178,13 +178,7 @@ class Decomposition:
         self.spread = MOST_SPREAD * (
             1 - np.count_nonzero(is_free & moved) / np.count_nonzero(moved)
         )
-        change, active = after[moved] - before[moved], self.shrinker.active
-        if is_whole and not self.gram.is_dear:  # the block's own rows cover the active samples
-            sums = np.zeros(len(active))
-            add_rows(read_only(rows.matrix), rows.place_of[:-1][moved], change, sums, 0, len(sums))
-            self.variables.output[active] += sums
-        else:
-            self._update(members[moved] % len(problem.samples), change)
+        self._update_from_block(members, rows, moved, after[moved] - before[moved])
         return True
 
     def _choose_block(self) -> tuple[NDArray, bool]:
@@ -210,10 +204,25 @@ class Decomposition:
         )
         return np.flatnonzero(chosen), False
 
-    def _update(self, movers: NDArray, change: NDArray) -> None:
-        """Brings the active outputs up to date, after the samples `movers` changed by `change`."""
-        samples, active = self.problem.samples, self.shrinker.active
-        self.variables.output[active] += self.gram.product(samples[movers], change, samples[active])
+    def _update_from_block(
+        self, members: NDArray, rows: BlockRows, moved: NDArray, change: NDArray
+    ) -> None:
+        stale, own = self.shrinker.active, members % len(self.problem.samples)
+        if not self.gram.is_dear:  # or the cache wants the whole rows
+            sums, is_stale = np.zeros(len(own)), np.ones(len(self.problem.samples), bool)
+            add_rows(read_only(rows.matrix), rows.place_of[:-1][moved], change, sums, 0, len(sums))
+            self.variables.output[own] += sums  # a sample that is listed twice gets it once
+            is_stale[own] = False
+            stale = stale[is_stale[stale]]
+        self._update(own[moved], change, stale)
+
+    def _update(self, movers: NDArray, change: NDArray, stale: NDArray) -> None:
+        """Brings the `stale` outputs up to date, after the samples `movers` changed by `change`."""
+        if len(movers) and len(stale):
+            samples = self.problem.samples
+            self.variables.output[stale] += self.gram.product(
+                samples[movers], change, samples[stale]
+            )
 
     def _gap(self) -> float:
         find_extremes(self.variables, self.shrinker.active, self.extremes)

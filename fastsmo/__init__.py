@@ -1,11 +1,15 @@
 """Fast, exact support vector machines: a drop-in for `sklearn.svm`, compiled by Numba."""
 
+from fastsmo import io, plots
 from fastsmo._estimators.classifiers import SVC, NuSVC
 from fastsmo._estimators.linear import LinearSVC, LinearSVR, l1_min_c
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
 from fastsmo._estimators.outliers import OneClassSVM
 from fastsmo._estimators.regressors import SVR, NuSVR
+from fastsmo._inspection.compression import compress
 from fastsmo._search.search_cv import SVMSearchCV
+from fastsmo.diagnostics import diagnose
+from fastsmo.io import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,5 +23,16 @@ __all__ = [
     "NystroemSVR",
     "OneClassSVM",
     "SVMSearchCV",
+    "compress",
+    "diagnose",
+    "io",
     "l1_min_c",
+    "load",
+    "plots",
+    "save",
 ]
+
+# A pickle names its class by module, and must not depend on where in the package that lives.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -1,4 +1,6 @@
-"""Seeded data of the shapes that users bring."""
+"""Seeded data of the shapes that users bring, and a measure of the memory that they take."""
+
+import tracemalloc
 
 import numpy as np
 import scipy.sparse as sp
@@ -37,3 +39,15 @@ def documents(n_rows=300, n_words=3000, length=30, n_classes=2, seed=0):
     entries = np.ones(words.size), (rows, words.ravel().astype(np.int32))
     X = sp.csr_matrix(entries, (n_rows, n_words))
     return sp.csr_matrix(X.multiply(1 / sp.linalg.norm(X, axis=1)[:, None])), y
+
+
+def peak_megabytes(work, warm_up=True):
+    """The most that is allocated at once, whether or not it is ever touched."""
+    if warm_up:  # compiling is not part of it
+        work()
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered, fetch, narrowed
@@ -149,6 +148,6 @@ def cross_validate_all(
         lower, upper, beta = scratch[0][:size], scratch[1][:size], scratch[2][:size]
         rest = Variables(full.target, lower, upper, full.group, beta, scratch[3][:size])
         for fold in range(N_FOLDS):
-            if leave_out(full, folds, np.intp(fold), rest):
+            if leave_out(full, folds, fold, rest):
                 _settle(rest, block, rows, own, space, tol, most, scratch[4][:1], history)
                 note_changes(full, folds, fold, rest.output)

@@ -109,7 +109,7 @@ def encode(
         samples.norms[sample] = _squared_norm(samples.values[starts[0] : starts[-1]])
         offset = frame.constant + frame.norm_weight * samples.norms[sample]
         if frame.origin_weight:
-            for entry in entries(samples, sample, 0, -1):
-                toward = origin[feature_of(samples, sample, entry)]
-                offset += frame.origin_weight * toward * samples.values[entry]
+            for written in entries(samples, sample, 0, -1):
+                toward = origin[feature_of(samples, sample, written)]
+                offset += frame.origin_weight * toward * samples.values[written]
         samples.offsets[sample] = offset

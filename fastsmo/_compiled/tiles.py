@@ -58,7 +58,7 @@ def _prefetch_chunk(samples: Samples, sample: int, chunk: int) -> None:
 
 
 @inlined
-def _slot(panel: Panel, feature: int) -> np.uint64:
+def _slot(panel: Panel, feature: int | np.uint64) -> np.uint64:
     if panel.n_fixed:
         return (np.uint64(FIRST_SLOT) + feature) * np.uint64(2 * width(panel.strips))
     return np.uint64(panel.slot_of[feature])

@@ -178,6 +178,15 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         """Between a logit's slope and offset, and LIBSVM's A and B for the pair's first class."""
         return np.array([-1.0, 1.0 if len(self.classes_) == 2 else -1.0])
 
+    def _sigmoids(self) -> NDArray:
+        """Each machine's slope and offset."""
+        return np.column_stack([self.probA_, self.probB_]) * self._libsvm_signs()
+
+    def _tie_bonus(self) -> NDArray:
+        """Less than a vote for each class. An imported model breaks ties in its file's order."""
+        order = getattr(self, "_label_order", np.arange(len(self.classes_)))
+        return -np.argsort(order) / len(order)
+
     def _scores(self, X: Matrix, workers: Workers) -> NDArray:
         values, n_classes = self._model.decide(X, workers), len(self.classes_)
         if n_classes > 2 and self._paired and self.decision_function_shape == "ovr":
@@ -185,8 +194,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         return multiclass.by_class(values)
 
     def _probabilities(self, X: Matrix, workers: Workers) -> NDArray:
-        sigmoids = np.column_stack([self.probA_, self.probB_]) * self._libsvm_signs()
-        return probabilities(self._model.decide(X, workers), sigmoids, self._live, self._paired)
+        return probabilities(
+            self._model.decide(X, workers), self._sigmoids(), self._live, self._paired
+        )
 
     def _labels(self, X: Matrix, workers: Workers) -> NDArray:
         n_classes = len(self.classes_)
@@ -199,7 +209,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         if self.break_ties or not self._paired:
             return self._scores(X, workers).argmax(axis=1)
         values = self._model.decide(X, workers, signs_only=True)
-        return multiclass.votes(values > 0, n_classes).argmax(axis=0)
+        return (multiclass.votes(values > 0, n_classes).T + self._tie_bonus()).argmax(axis=1)
 
     def _pair_decider(self, X: Matrix, workers: Workers) -> Callable[[NDArray], NDArray]:
         model, rows = self._model, np.arange(X.shape[0])

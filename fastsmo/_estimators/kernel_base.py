@@ -63,6 +63,7 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
     }
     _sums_to_zero: ClassVar[bool] = True  # whether Σβ = 0
     _training_items: Any = None  # what a kernel function compares new items with
+    _fitted_cost = 1.0
 
     @documented
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -95,10 +96,12 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
 
     def _training_rows(self, X: Any) -> Matrix:
         """The rows; or for a kernel that is not built in, their Gram matrix."""
+        for name in "_takes_any_width", "_label_order":  # an imported model's
+            self.__dict__.pop(name, None)
         self._training_items = X if callable(self.kernel) else None
         if callable(self.kernel):
             for name in "n_features_in_", "feature_names_in_":
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             self.shape_fit_ = getattr(X, "shape", (_num_samples(X),))
             return self._call_kernel(X)
         if self.kernel == "precomputed" and sp.issparse(X):
@@ -186,6 +189,9 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         """Sets every fitted attribute from the solved problems."""
         labels = targets if hasattr(self, "classes_") else np.zeros(len(targets), np.intp)
         self._adopt(KernelModel.of(X, kernel, layout, machines, labels, float(self.tol)))
+        is_bounded = np.zeros(len(targets), bool)
+        is_bounded[np.concatenate([machine.bounded for machine in machines])] = True
+        self._is_bounded = is_bounded[self._model.support]
         steps = np.array([min(machine.n_steps, 2**31 - 1) for machine in machines], np.int32)
         self.n_iter_: Any = steps if hasattr(self, "classes_") else int(steps[0])
         self.kkt_gap_ = np.array([machine.gap for machine in machines])

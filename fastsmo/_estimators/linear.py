@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils._param_validation import StrOptions, validate_params
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +15,7 @@ from fastsmo._estimators import validation
 from fastsmo._estimators.constraints import CLASS_WEIGHT, COUNT, N_JOBS, NOT_NEGATIVE, POSITIVE
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.reports import warn_if_linear_unconverged
+from fastsmo._estimators.state import Stored
 from fastsmo._models import multiclass
 from fastsmo._models.linear import one_vs_rest, train_linear
 from fastsmo._models.model import linear_scores
@@ -37,7 +38,7 @@ DUALS = {
 }
 
 
-class LinearSVM(BaseEstimator):
+class LinearSVM(Stored):
     """What the two linear estimators share."""
 
     loss: str

@@ -1,6 +1,7 @@
 """An estimator that holds a `KernelModel`: its public attributes, and prediction in batches."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastsmo._estimators.state import Stored
 from fastsmo._estimators.validation import check_rows, public_sparse
 from fastsmo._models.model import KernelModel
 from fastsmo._solvers.matrix import Matrix
@@ -18,11 +20,12 @@ from fastsmo._solvers.workers import Workers
 BATCH_VALUES = 2**21  # decision values that prediction holds at a time
 
 
-class KernelPredictor(BaseEstimator):
+class KernelPredictor(Stored):
     """Knows nothing of how its model was trained."""
 
     kernel: Any
     n_jobs: int | None
+    _takes_any_width = False  # as a LIBSVM model does: features that it lacks are zero
 
     @property
     def coef_(self) -> Matrix:
@@ -54,7 +57,13 @@ class KernelPredictor(BaseEstimator):
     def _rows_to_predict(self, X: Any) -> Matrix:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return check_rows(self, X, reset=False)
+        if not self._takes_any_width:
+            return check_rows(self, X, reset=False)
+        X, model = sp.csr_array(check_rows(BaseEstimator(), X, reset=True)), self._model
+        n_features = max(X.shape[1], model.vectors.shape[1])
+        if n_features > model.vectors.shape[1]:
+            self._model = replace(model, vectors=_widened(model.vectors, n_features))
+        return _widened(X, n_features)
 
     def _in_batches(self, X: Any, answer: Callable[[Matrix, Workers], NDArray]) -> NDArray:
         """Checks X, and joins the answers for its rows, taken a bounded batch at a time."""
@@ -87,3 +96,7 @@ class KernelPredictor(BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
+
+
+def _widened(X: sp.csr_array, n_features: int) -> sp.csr_array:
+    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], n_features))

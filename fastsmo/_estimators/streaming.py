@@ -10,7 +10,6 @@ from sklearn.utils.metaestimators import available_if
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.kernel_base import KernelSVM
-from fastsmo._models.calibration import Calibration
 from fastsmo._models.machine import Machine
 from fastsmo._models.reserve import Kept, choose_reserve, stack
 from fastsmo._models.seeds import Seeds
@@ -77,7 +76,7 @@ class Streaming(KernelSVM):
                 seeds = Seeds(np.arange(len(model.support)), model.coefficients, self._fitted_cost)
             self._counts = rows.counts
             self._rebalance(rows)
-            self._train(X, kernel, rows.targets, rows.weights, workers, seeds)
+            self._train(X, kernel, rows.targets, rows.weights * rows.counts, workers, seeds)
             del self._counts
             kept, model = self._recall(), self._model
             self._kept = kept._replace(positions=rows.positions[kept.positions])
@@ -102,9 +101,6 @@ class Streaming(KernelSVM):
             raise ValueError("A compressed or imported model cannot learn any more. Call fit.")
         return self._kept
 
-    def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
-        return super()._calibration(targets, weights * self._counts)
-
     def _publish(
         self,
         X: Matrix,
@@ -121,11 +117,15 @@ class Streaming(KernelSVM):
         spare, reserve_counts = is_spare.nonzero()[0], np.zeros(0)
         if len(spare):
             labels = targets[spare] if hasattr(self, "classes_") else np.zeros(len(spare))
-            chosen, reserve_counts = choose_reserve(labels, counts[spare], len(support))
+            n_vectors = len(support) if np.all(getattr(self, "_live", True)) else 0
+            chosen, reserve_counts = choose_reserve(labels, counts[spare], n_vectors)
             spare = spare[chosen]
         rows = np.concatenate([support, spare])
         self._kept = Kept(
-            targets[rows], weights[rows], np.concatenate([counts[support], reserve_counts]), rows
+            targets[rows],
+            weights[rows] / counts[rows],
+            np.concatenate([counts[support], reserve_counts]),
+            rows,
         )
         self._reserve = X[spare].astype(float, copy=False) if kernel else self._model.vectors
 

@@ -16,7 +16,8 @@ from sklearn.utils._param_validation import make_constraint
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._compiled.validity import is_canonical
+from fastsmo._solvers.matrix import Matrix, rows_of
 
 FLOATS = [np.float64, np.float32]  # float32 is read as it is; anything else becomes float64
 MOST_CLASSES = 1000  # or half the rows, if that is more
@@ -38,7 +39,7 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
 
 def check_parameters(estimator: Any) -> None:
     """scikit-learn's own check is slower than a small fit, so it runs only to word an error."""
-    for name, constraints in _constraints(type(estimator)):
+    for name, constraints in _constraints(estimator.__class__):
         if not any(one.is_satisfied_by(getattr(estimator, name, None)) for one in constraints):
             estimator._validate_params()
 
@@ -65,17 +66,19 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
 
 
 def _is_clean(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
-    """An array with nothing to convert or report. Full validation can outlast a small job."""
-    return (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.size > 0
-        and X.dtype in FLOATS
-        and X.flags.c_contiguous
-        and "feature_names_in_" not in vars(estimator)
-        and (reset or X.shape[1] == estimator.n_features_in_)
-        and math.isfinite(np.einsum("ij->", X))
-    )
+    """A matrix with nothing to convert or report. Full validation can outlast a small job."""
+    if type(X) not in (np.ndarray, sp.csr_array, sp.csr_matrix) or X.ndim != 2:
+        return False
+    n_rows, n_features = X.shape
+    is_expected = reset or n_features == estimator.n_features_in_
+    if not (n_rows and 0 < n_features <= MOST_FEATURES and X.dtype in FLOATS and is_expected):
+        return False
+    if "feature_names_in_" in vars(estimator):
+        return False
+    if isinstance(X, np.ndarray):
+        return X.flags.c_contiguous and math.isfinite(np.einsum("ij->", X))
+    is_plain = X.indices.dtype == np.int32 and len(X.indptr) == n_rows + 1 and X.indptr[0] == 0
+    return is_plain and is_canonical(rows_of(X), n_features)
 
 
 def _canonical(X: Any) -> Any:

@@ -24,6 +24,7 @@ class Machine(NamedTuple):
 
     support: NDArray = np.zeros(0, np.intp)
     coefficients: NDArray = np.zeros(0)
+    bounded: NDArray = np.zeros(0, np.intp)  # the support rows that are at their bounds
     intercept: float = 0.0
     gap: float = 0.0
     objective: float = 0.0
@@ -44,6 +45,9 @@ class Machine(NamedTuple):
         return cls(
             problem.samples[support],
             coefficients[support] / margin,
+            problem.samples[
+                np.abs(coefficients) == (problem.upper - problem.lower)[: len(coefficients)]
+            ],
             sum(levels) / len(levels) / margin,
             solution.gap,
             float(terms.sum()) / margin**2,

@@ -1,8 +1,7 @@
 """A fitted kernel model: plain arrays, and the decision values that they give."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -58,9 +57,6 @@ class KernelModel:
         if kernel and layout and kernel.centred and len(layout.shifted):
             intercept -= (model.coef * layout.origin).sum(axis=1)  # back from the solver's origin
         return model
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def is_linear(self) -> bool:

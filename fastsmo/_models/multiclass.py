@@ -15,6 +15,11 @@ def class_pairs(n_classes: int) -> tuple[NDArray, NDArray]:
     return first, second
 
 
+def pair_index(first: NDArray, second: NDArray, n_classes: int) -> NDArray:
+    """The place of each pair among `class_pairs`, where first < second."""
+    return first * (2 * n_classes - first - 1) // 2 + second - first - 1
+
+
 def sides(n_classes: int, paired: bool) -> list[tuple[int, int | None]]:
     """Each machine's positive class, and its negative class or None for all the rest."""
     if n_classes == 2:
@@ -25,7 +30,7 @@ def sides(n_classes: int, paired: bool) -> list[tuple[int, int | None]]:
 
 
 @lru_cache(maxsize=8)
-def _incidence(n_classes: int) -> sp.csr_array:
+def incidence(n_classes: int) -> sp.csr_array:
     """(classes, pairs): +1 for a pair's first class, and -1 for its second."""
     first, second = class_pairs(n_classes)
     entries, pairs = np.repeat([1.0, -1.0], len(first)), np.tile(np.arange(len(first)), 2)
@@ -34,12 +39,12 @@ def _incidence(n_classes: int) -> sp.csr_array:
 
 def votes(first_wins: NDArray, n_classes: int) -> NDArray:
     """(classes, rows) from (pairs, rows). Class c is second in c pairs."""
-    return _incidence(n_classes) @ first_wins + np.arange(n_classes)[:, None]
+    return incidence(n_classes) @ first_wins + np.arange(n_classes)[:, None]
 
 
 def class_scores(decisions: NDArray, n_classes: int) -> NDArray:
     """The votes, plus the summed decision values squeezed into ±1/3 so as only to break ties."""
-    confidence = _incidence(n_classes) @ decisions
+    confidence = incidence(n_classes) @ decisions
     return votes(decisions >= 0, n_classes) + confidence / (3 * (np.abs(confidence) + 1))
 
 
@@ -61,7 +66,7 @@ def walk_dag(decide: Callable[[NDArray], NDArray], n_rows: int, n_classes: int) 
     """
     first = np.zeros(n_rows, np.intp)
     for distance in range(n_classes - 1, 0, -1):
-        first += decide(first * (2 * n_classes - first - 1) // 2 + distance - 1) <= 0
+        first += decide(pair_index(first, first + distance, n_classes)) <= 0
     return first
 
 
@@ -82,6 +87,6 @@ def from_dual_coef(dual_coef: NDArray, labels: NDArray, n_classes: int) -> sp.cs
     own = labels[vectors]
     opponent = rows + (rows >= own)
     first, second = np.minimum(own, opponent), np.maximum(own, opponent)
-    pairs = first * (2 * n_classes - first - 1) // 2 + second - first - 1
+    pairs = pair_index(first, second, n_classes)
     shape = n_classes * (n_classes - 1) // 2, len(labels)
     return sp.csr_array((dual_coef[rows, vectors], (pairs, vectors)), shape=shape)

@@ -23,7 +23,7 @@ def probabilities(decisions: NDArray, sigmoids: NDArray, live: NDArray, paired: 
         return chances
     first, second = class_pairs(len(live))
     wins = np.clip(expit(logits[live[first] & live[second]]), LEAST_CHANCE, 1 - LEAST_CHANCE)
-    n_live = np.count_nonzero(live)
+    n_live = int(live.sum())
     step = max(1, COUPLING_ENTRIES // n_live**2)
     for start in range(0, len(chances), step):
         chances[start : start + step, live] = couple(wins[:, start : start + step].T, n_live)

@@ -25,7 +25,9 @@ class Progress:
 
     def expect(self, n_more: int) -> None:
         if self._bar is not None:
-            self._bar.total += n_more
+            n_finished = self._bar.n
+            self._bar.reset(self._bar.total + n_more)
+            self._bar.update(n_finished)
 
     def show_gap(self, gap: float) -> None:
         self.finish(0, gap)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastsmo._solvers.matrix import Matrix, as_dense
 
 RESERVE_SHARE, FEW_ROWS = 0.05, 250  # the reserve is this share of the vectors, plus a few rows
-UNTRAINED_ROWS = 4000  # its size while there are no vectors, and any row may matter
+UNTRAINED_ROWS = 4000  # its size while any row may matter: with no vectors, or classes to come
 
 
 class Kept(NamedTuple):
@@ -37,7 +37,7 @@ def stack(parts: list[Matrix]) -> Matrix:
 def choose_reserve(labels: NDArray, counts: NDArray, n_vectors: int) -> tuple[NDArray, NDArray]:
     """Which of the rows that support nothing to keep, and how many rows each then stands for.
 
-    An even sample keeps each class's bulk: for classes yet to come, and for the probabilities.
+    An even sample keeps each class's bulk, for the probabilities and in case the boundary moves.
     """
     size = int(RESERVE_SHARE * n_vectors + FEW_ROWS) if n_vectors else UNTRAINED_ROWS
     present, kept_counts = np.unique(labels), np.zeros(len(labels))

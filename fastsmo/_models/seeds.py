@@ -39,9 +39,8 @@ class Seeds:
         by_row[np.minimum(self.rows[self.coefficients.indices[own]], n_rows)] = (
             self.coefficients.data[own]
         )
-        guess = coefficients = by_row[problem.samples]
-        if len(problem.start) > len(guess):
-            guess = np.concatenate([np.maximum(guess, 0.0), np.minimum(guess, 0.0)])
+        coefficients = by_row[problem.samples]
+        guess = problem.variables_of(coefficients)
         if problem.start.any():  # a ν problem, whose total is given
             growth = np.abs(problem.start).sum() / (np.abs(guess).sum() or 1.0)
         elif growth > 1:

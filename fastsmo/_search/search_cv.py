@@ -129,7 +129,7 @@ class SVMSearchCV(BaseSearchCV):
             self.n_splits_, self.scorer_ = len(study.folds), getattr(scorer, "_scorers", scorer)
             with Progress(self.verbose, type(self).__name__, 0, "fit") as progress:
                 trials = self._search(study, progress)
-            _report_failures(trials)
+            _report_failures(trials, were_asked_for=self.param_grid is not None)
             self.cv_results_ = self._results(trials)
             if self.multimetric_ and callable(self.scoring):
                 self._check_refit_for_multimetric(
@@ -221,7 +221,7 @@ class SVMSearchCV(BaseSearchCV):
             own, svm.n_jobs = svm.n_jobs, study.n_jobs
             self.best_estimator_ = best.fit(study.X, study.y, **given)
             svm.n_jobs, self.refit_time_ = own, time.perf_counter() - start
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if hasattr(best, "feature_names_in_"):
                 self.feature_names_in_ = best.feature_names_in_
 
@@ -246,14 +246,14 @@ def _evaluate(study: Study, candidates: list[dict], progress: Progress) -> list[
     return trials
 
 
-def _report_failures(trials: list[Trial]) -> None:
+def _report_failures(trials: list[Trial], *, were_asked_for: bool) -> None:
     if not trials:
         raise ValueError("param_grid holds no candidate.")
     errors = Counter(trial.error for trial in trials if trial.error)
     causes = "".join(f"\n{count} × {error}" for error, count in errors.most_common())
     if errors.total() == len(trials):
         raise ValueError(f"All the {len(trials)} fits failed:{causes}")
-    if errors:
+    if errors and were_asked_for:
         message = f"{errors.total()} fits failed out of a total of {len(trials)}, and score NaN:"
         warnings.warn(message + causes, FitFailedWarning, stacklevel=3)
 

@@ -103,7 +103,8 @@ class _Run:
         self.progress.finish()
 
     def share_rows(self, group: list[tuple[Trial, Any]]) -> None:
-        rows, kernels = self._prepare(*group[0]), {}  # type: ignore[var-annotated]
+        rows = self._prepare(*group[0])
+        kernels: dict[Hashable, Kernel] = {}
         fits = [self.attempt([t], self._set_up, t, last_step(m), rows, kernels) for t, m in group]
         waiting = grouped(filter(None, fits), lambda fit: fit.kernel)
         if not waiting:
@@ -115,7 +116,7 @@ class _Run:
             while waiting and not matrices.is_full:
                 own = waiting.pop()
                 trials = [fit.trial for fit in own]
-                paths += self.attempt(trials, self._paths, own, rows, matrices) or []
+                paths += self.attempt(trials, self._paths, own, len(group), rows, matrices) or []
             self.workers.map(lambda path: self._follow(*path, rows, matrices), paths)
 
     def _prepare(self, trial: Trial, model: Any) -> _Rows:
@@ -136,7 +137,7 @@ class _Run:
 
     def _set_up(self, trial: Trial, svm: KernelSVM, rows: _Rows, kernels: dict) -> _Fit:
         validation.check_parameters(svm)
-        vars(svm).update(rows.facts)
+        svm.__dict__.update(rows.facts)
         self._label(trial, svm, rows)
         by_fold = svm.gamma == "scale" and svm.kernel != "linear"
         key = svm.kernel, svm.gamma, svm.degree, svm.coef0, trial.fold if by_fold else None
@@ -157,9 +158,9 @@ class _Run:
         targets[own] = own_targets
         return targets, np.bincount(own, weights, n_rows)
 
-    def _paths(self, fits: list[_Fit], rows: _Rows, matrices: Matrices) -> list:
+    def _paths(self, fits: list[_Fit], n_sharing: int, rows: _Rows, matrices: Matrices) -> list:
         trial, svm, kernel = fits[0]
-        tasks = svm._tasks(*self._label(trial, svm, rows)) * len(fits)
+        tasks = svm._tasks(*self._label(trial, svm, rows)) * n_sharing
         gram = matrices.gram(kernel, tasks, min(fit.svm.tol for fit in fits))
         return [(gram, path) for path in grouped(fits, lambda fit: fit.trial.path)]
 
@@ -202,5 +203,5 @@ def _stand_in(svm: KernelSVM, machines: list[Machine], gram: Gram, test: NDArray
     unchanged = sp.eye_array(len(machines), format="csr")
     svm._model = KernelModel(None, columns, columns, model.vectors, unchanged, model.intercept, 0.0)
     svm.n_features_in_ = len(machines)
-    vars(svm).pop("feature_names_in_", None)
+    svm.__dict__.pop("feature_names_in_", None)
     return np.ascontiguousarray(sums.T)

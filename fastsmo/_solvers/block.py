@@ -35,7 +35,9 @@ def solve_block(
     length = padded(size, STRIP_BYTES // gram.dtype.itemsize)
     scratch, epsilon = gram.workers.scratch, float(np.finfo(gram.dtype).eps)
     lines = scratch("block", (3 + 2 * n_groups) * length, gram.dtype).reshape(-1, length)
-    block = Block(members, *lines[:3], lines[3 : 3 + n_groups], lines[3 + n_groups :])
+    block = Block(
+        members, lines[0], lines[1], lines[2], lines[3 : 3 + n_groups], lines[3 + n_groups :]
+    )
     open_block(variables, diagonal, levels, block)
     place_of = np.full(size + 1, -1)
     place_of[-1] = 0

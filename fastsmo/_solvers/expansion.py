@@ -127,7 +127,7 @@ class Expansion:
         if len(chosen) > FEW_ROWS or not encoded.has_panel:
             return tiling.weigh_matrix(self.weights, vectors, everything, rows, chosen, workers)
         samples, positions = tiling.encoder(rows, chosen, workers), np.arange(len(chosen))
-        tile = np.empty(len(chosen) * padded(len(everything), tiling.lanes), dtype)
+        tile: NDArray = np.empty(len(chosen) * padded(len(everything), tiling.lanes), dtype)
         fill_tile(tiling.function, samples, positions, vectors, everything, encoded.panel, tile)
         values = tile.reshape(len(chosen), -1)[:, : len(everything)]
         return self.coefficients @ values.T, tiling.encoder.rounding(samples)[1]

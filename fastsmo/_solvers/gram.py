@@ -28,11 +28,13 @@ class Gram(Protocol):
 
     dtype: np.dtype
     workers: Workers
-    diagonal: NDArray
     is_dear: bool  # a block's new rows are computed at once, and cost more than reading them
     # Rounding has put about sizes[i] * units[j] on entry (i, j).
     sizes: NDArray
     units: NDArray
+
+    @property
+    def diagonal(self) -> NDArray: ...
 
     def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
         """weights @ K[rows, columns]."""

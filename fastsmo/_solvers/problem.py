@@ -38,6 +38,12 @@ class Problem:
         size = len(self.samples)
         return beta.copy() if len(beta) == size else beta[:size] + beta[size:]
 
+    def variables_of(self, coefficients: NDArray) -> NDArray:
+        """The β that gives each sample its coefficient, with at most one variable in use."""
+        if len(coefficients) == len(self.start):
+            return coefficients
+        return np.concatenate([np.maximum(coefficients, 0.0), np.minimum(coefficients, 0.0)])
+
     def starting_near(self, beta: NDArray) -> "Problem":
         """The same problem, from a feasible point that differs from `beta` in few variables."""
         start, sums = beta.astype(float), np.bincount(self.group, self.start)

@@ -31,7 +31,7 @@ class Shrinker:
         idle = clearance > 0
         if np.count_nonzero(idle) >= SMALLEST_SHARE * len(idle):
             self._parked.append((self.active[idle], self.problem.per_sample(self.variables.beta)))
-            self.n_parked += np.count_nonzero(idle)
+            self.n_parked += int(idle.sum())
             self.active = self.active[~idle]
 
     def restore(self, gram: Gram) -> None:

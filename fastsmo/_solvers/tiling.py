@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmo._compiled.kernels import KernelFunction
 from fastsmo._compiled.samples import Rows, Samples
 from fastsmo._compiled.tiles import (
     BATCH,
@@ -120,7 +121,7 @@ class Tiling:
 
     def _tile_arguments(
         self, left: Samples, rows: NDArray, right: Samples, columns: NDArray, workers: Workers
-    ) -> tuple:
+    ) -> tuple[KernelFunction, Samples, NDArray, Samples, NDArray, Panel, NDArray]:
         slot_of, n_slots = NO_SLOTS, self._n_fixed
         if not self.has_fixed_slots:
             n_features = self.encoder.layout.n_features

@@ -79,7 +79,7 @@ class Workers:
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], *, in_turn: bool = False
     ) -> list[Result]:
-        """The tasks' results in order. `in_turn` runs one at a time, with all threads to help it."""
+        """The tasks' results in order. `in_turn` runs one at a time, helped by all threads."""
         results: list[Any] = [None] * len(items)
         queue = enumerate(items)
 
@@ -128,7 +128,8 @@ class Workers:
 
     def scratch(self, name: str, size: int, dtype: DTypeLike) -> NDArray:
         """This thread's uninitialised buffer. Reuse matters: fresh pages cost more than tiles."""
-        kept, key = self._local.__dict__, (name, dtype)
+        kept: dict[Any, NDArray] = self._local.__dict__
+        key = name, dtype
         if key not in kept or len(kept[key]) < size:
             kept[key] = aligned_empty(2 * size if key in kept else size, dtype)
         return kept[key][:size]

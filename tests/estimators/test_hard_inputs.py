@@ -81,7 +81,7 @@ def test_max_iter_counts_pair_updates_and_warns(model, n_rows):
 
 @pytest.mark.parametrize("params", [{}, {"gamma": 1}, {"kernel": "poly"}])
 def test_twins_have_no_margin(params):
-    X = [1, 2] + np.random.default_rng(0).uniform(-1e-9, 1e-9, (6, 1))
+    X = np.array([1, 2]) + np.random.default_rng(0).uniform(-1e-9, 1e-9, (6, 1))
     with pytest.raises(ValueError, match="No margin exists at this nu"):
         NuSVC(**params).fit(
             X[np.argsort(X[:, 0])], [0, 1, 1, 0, 0, 1] if params else [0, 0, 0, 1, 1, 1]

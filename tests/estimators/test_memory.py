@@ -1,23 +1,12 @@
 """Memory follows the non-zeros. Allocations are counted, whether or not they are ever touched."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 from fastsmo import SVC
 from tests import samples
-
-
-def peak_megabytes(work):
-    work()  # compiling is not part of it
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
+from tests.samples import peak_megabytes
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])

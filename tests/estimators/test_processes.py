@@ -88,12 +88,13 @@ import joblib
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from fastsmo import SVC
-from fastsmo._compiled.smo import take_steps
+from fastsmo._compiled.batch import settle_all
 from fastsmo._solvers.workers import count_threads
 
 search = GridSearchCV(SVC(), {"C": [1, 2]}, n_jobs=2).fit(*load_iris(return_X_y=True))
 (share,) = joblib.Parallel(2)([joblib.delayed(count_threads)(None)])
-print(search.best_score_ > 0.9, len(take_steps.stats.cache_misses), share <= max(1, joblib.cpu_count() // 2))
+is_shared = share <= max(1, joblib.cpu_count() // 2)
+print(search.best_score_ > 0.9, len(settle_all.stats.cache_misses), is_shared)
 """
     root = Path(fastsmo.__file__).parents[1]
     assert run_python(code, root, NUMBA_CACHE_DIR=str(tmp_path)) == "True 0 True"

@@ -14,13 +14,35 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from fastsmo import (
+    SVC,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    NystroemSVC,
+    NystroemSVR,
+    OneClassSVM,
+    SVMSearchCV,
+)
 from tests import samples
 
-ESTIMATORS = [SVC(), NuSVC(), SVR(), NuSVR(), OneClassSVM(), LinearSVC(), LinearSVR()]
+ESTIMATORS = [
+    SVC(),
+    NuSVC(),
+    SVR(),
+    NuSVR(),
+    OneClassSVM(),
+    LinearSVC(),
+    LinearSVR(),
+    NystroemSVC(),
+    NystroemSVR(),
+]
 
 
 def expected_failures(estimator):
+    """Each of these fails for scikit-learn's own counterpart too."""
     reason = "it asks for 1e-7, which is tighter than tol, and gamma='scale' ignores weights"
     infeasible = {"check_class_weight_classifiers": "its class weights make nu infeasible"}
     return (infeasible if isinstance(estimator, NuSVC) else {}) | {
@@ -30,7 +52,12 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore:.*identity")
 @parametrize_with_checks(
-    [*ESTIMATORS, SVC(multiclass="ovr"), SVR(kernel="precomputed")],
+    [
+        *ESTIMATORS,
+        SVC(multiclass="ovr"),
+        SVR(kernel="precomputed"),
+        SVMSearchCV(SVC(), {"C": [0.1, 1]}, cv=2),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

@@ -20,9 +20,9 @@ def test_one_vs_rest_is_a_machine_for_each_class(estimator):
     assert_array_equal(together.predict(X), apart.predict(X))
 
 
-@pytest.mark.parametrize("cache_size", [512, 8])
+@pytest.mark.parametrize("cache_size", [512, 9.5])
 def test_one_vs_rest_shares_its_kernel_values(monkeypatch, cache_size):
-    X, y = samples.blobs(1500, 100, 6)
+    X, y = samples.blobs(1600, 100, 6)
     entries, write = [], Tiling.write
 
     def counting(self, matrix, places, encoded, rows, columns, *rest, **options):

@@ -58,7 +58,7 @@ class LinearGram(ComputedGram):
             design, make_terms(target, costs, epsilon=epsilon), costs, free_intercept=True
         )
         minimise(loss, Goal(tol, MOST_ITERATIONS))
-        return problem.starting_near(np.tile(loss.beta, len(sides)))
+        return problem.starting_near(problem.variables_of(loss.beta))
 
 
 def suits_linear_methods(layout: Layout, n_rows: int, sizes: list[int]) -> bool:

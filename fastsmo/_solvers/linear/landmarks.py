@@ -50,11 +50,11 @@ class LandmarkDesign(Design):
             used = np.flatnonzero(factors)
             sums = self.gram.product(self.rows[used], factors[used], self.landmarks)
         else:
-            sums = sum(self.workers.map(lambda span: factors[span] @ held[span], self._parts))
+            sums = np.sum(self.workers.map(lambda s: factors[s] @ held[s], self._parts), axis=0)
         return np.append(sums, factors.sum()) @ self.whitening
 
     def dense(self, rows: NDArray, factors: NDArray) -> NDArray:
-        """Before whitening, which `outer` applies to whichever is smaller: the rows or their sum."""
+        """Before whitening, which `outer` applies to the rows or to their sum."""
         length = padded(self.width)
         piece = self.workers.scratch("dense", len(rows) * length, np.float64).reshape(-1, length)
         if self._held is None:

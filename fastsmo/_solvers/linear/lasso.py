@@ -1,8 +1,8 @@
 """The L1 penalty, by proximal Newton steps.
 
-Each step minimises a quadratic model of the loss plus |w|₁ by coordinate descent, as in Yuan, Ho and
-Lin, "An improved GLMNET for L1-regularized logistic regression" (2012). That model has the form of
-an SVM's dual, with features in the place of rows, and so takes the same sweeps.
+Each step minimises a quadratic model of the loss plus |w|₁ by coordinate descent, as in Yuan, Ho
+and Lin, "An improved GLMNET for L1-regularized logistic regression" (2012). That model has the form
+of an SVM's dual, with features in the place of rows, and so takes the same sweeps.
 """
 
 import numpy as np
@@ -63,7 +63,8 @@ def _model_minimum(
 ) -> NDArray:
     """Minimises ½ |Aᵀ(v - w)|² - pullᵀ(v - w) + |v|₁, where AAᵀ is the Hessian."""
     urgency = np.where(weights != 0, np.inf, np.abs(pull))
-    n_wanted = np.count_nonzero(weights) + max(FEWEST_NEW, np.count_nonzero(weights))
+    n_used = int(np.count_nonzero(weights))
+    n_wanted = n_used + max(FEWEST_NEW, n_used)
     chosen = np.flatnonzero(urgency > 1)
     chosen = np.sort(chosen[np.argsort(-urgency[chosen], kind="stable")[:n_wanted]])
     root, workers = _hessian_root(loss, X, rows[loss.curving], chosen), loss.design.workers
@@ -100,7 +101,7 @@ def _model_minimum(
 
 
 def _descend_orthant(hessian: NDArray, target: NDArray, values: NDArray) -> NDArray:
-    """Newton steps on ½ vᵀHv - targetᵀv + |v|₁. A value that would change its sign stops at zero."""
+    """Newton steps on ½ vᵀHv - targetᵀv + |v|₁. A value stops at zero, and keeps its sign."""
     for _ in range(MOST_DROPS):
         used = np.flatnonzero(values)
         own, part = values[used], hessian[np.ix_(used, used)]

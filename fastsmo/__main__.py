@@ -1,0 +1,5 @@
+import sys
+
+from fastsmo.cli import main
+
+sys.exit(main())

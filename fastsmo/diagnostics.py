@@ -1,0 +1,158 @@
+"""One call that tells whether a fitted model can be trusted, and what to change."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsmo._inspection.evidence import KEPT_SHARES, NOISE, Evidence
+from fastsmo._inspection.findings import Finding, find_all
+from fastsmo._inspection.pipelines import unwrap_kernel_model
+from fastsmo._solvers.workers import Workers
+
+__all__ = ["Finding", "Report", "diagnose"]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `diagnose` found. With many classes, each figure is that of the worst pair.
+
+    Attributes
+    ----------
+    title : str
+        The estimator, and the size of its data.
+    findings : list of Finding
+        Each has a `code`, a `message` and a `remedy`. Empty for a healthy model.
+    kkt_gap : float
+        How far the optimality conditions are from holding. At most `tol` once converged.
+    violations : dict
+        How many coefficients are "too small" and "too large", by more than `tol`.
+    duality_gap : float
+        The primal objective less the dual one.
+    margin : float
+        The geometric width 2/‖w‖, in the kernel's space.
+    support_share : float
+        The share of the rows that are support vectors.
+    n_free, n_bounded : int
+        The support vectors on the margin and within it, in the pair with the largest share.
+    flip_share : float or None
+        The share of predictions that small noise changes. None if the kernel is not built in.
+    score : float
+        On the training rows: accuracy or R². For `OneClassSVM`, agreement with the whole model.
+    truncated_scores : dict
+        That score with only the largest 0.01, 0.1 and 0.5 of each machine's coefficients.
+    """
+
+    title: str
+    findings: list[Finding]
+    kkt_gap: float
+    violations: dict[str, int]
+    duality_gap: float
+    margin: float
+    support_share: float
+    n_free: int
+    n_bounded: int
+    flip_share: float | None
+    score: float
+    truncated_scores: dict[float, float]
+
+    def __repr__(self) -> str:
+        lines = [
+            self.title,
+            *(f"  {name:22}{value}" for name, value in self._figures().items()),
+            "",
+        ]
+        for finding in self.findings:
+            text = f"{finding.code}: {finding.message} {finding.remedy}"
+            lines.append(textwrap.fill(text, 88, subsequent_indent="  "))
+        return "\n".join(lines if self.findings else [*lines, "No findings."])
+
+    def _repr_html_(self) -> str:
+        cell, safe = 'style="text-align: left"', html.escape
+        figures = "".join(
+            f"<tr><th {cell}>{safe(name)}</th><td {cell}>{safe(value)}</td></tr>"
+            for name, value in self._figures().items()
+        )
+        findings = "".join(
+            f"<li><b>{safe(one.code)}</b>: {safe(one.message)} <i>{safe(one.remedy)}</i></li>"
+            for one in self.findings
+        )
+        verdict = f"<ul>{findings}</ul>" if findings else "<p>No findings.</p>"
+        return f"<div><b>{safe(self.title)}</b>{verdict}<table>{figures}</table></div>"
+
+    def _figures(self) -> dict[str, str]:
+        kinds = f"{self.n_free} free, {self.n_bounded} bounded"
+        violations = ", ".join(f"{count} {kind}" for kind, count in self.violations.items())
+        kept = ", ".join(
+            f"{score:.3f} with {share:.0%}" for share, score in self.truncated_scores.items()
+        )
+        flips = (
+            {}
+            if self.flip_share is None
+            else {f"flipped by {NOISE:.0%} noise": f"{self.flip_share:.1%}"}
+        )
+        return {
+            "KKT gap": f"{self.kkt_gap:.2g} (coefficients: {violations})",
+            "duality gap": f"{self.duality_gap:.2g}",
+            "margin": f"{self.margin:.3g}",
+            "support vectors": f"{self.support_share:.1%} ({kinds})",
+            **flips,
+            "training score": f"{self.score:.3f}",
+            "largest coefficients": kept,
+        }
+
+
+def diagnose(
+    model: Any, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+) -> Report:
+    """Check a fitted model on its training data.
+
+    Parameters
+    ----------
+    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, or a Pipeline that ends in one
+    X, y, sample_weight
+        As they were passed to `fit`. Only `OneClassSVM` needs no y.
+
+    Returns
+    -------
+    Report
+        Figures recomputed in float64, and findings. It shows as text, or as HTML in a notebook.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastsmo import SVC, diagnose
+    >>> X, y = load_wine(return_X_y=True)
+    >>> diagnose(SVC().fit(X, y), X, y).findings[0].code
+    'unscaled-features'
+    """
+    svm, rows = unwrap_kernel_model(model, X, "diagnose")
+    if not hasattr(svm, "kkt_gap_"):
+        raise ValueError(
+            "diagnose needs the exact solution of a fit, and a compressed, imported or Nyström "
+            "model is not one."
+        )
+    with Workers(svm.n_jobs) as workers:
+        evidence = Evidence.of(svm, rows, y, sample_weight, workers)
+        if not (machines := evidence.machines):
+            raise ValueError("diagnose needs a model that has seen two classes.")
+        least_exact = max(machines, key=lambda machine: machine.kkt_gap)
+        fullest = max(machines, key=lambda machine: machine.support_share)
+        norm = max(machine.squared_norm for machine in machines)
+        return Report(
+            title=f"{type(svm).__name__} on {len(evidence.weights):,} rows",
+            findings=find_all(evidence),
+            kkt_gap=least_exact.kkt_gap,
+            violations={"too small": least_exact.n_too_small, "too large": least_exact.n_too_large},
+            duality_gap=max(machine.duality_gap for machine in machines),
+            margin=float(2 / np.sqrt(norm)) if norm > 0 else np.inf,
+            support_share=fullest.support_share,
+            n_free=fullest.n_free,
+            n_bounded=fullest.n_bounded,
+            flip_share=evidence.flip_share,
+            score=evidence.score(evidence.predictions),
+            truncated_scores={share: evidence.truncated_score(share) for share in KEPT_SHARES},
+        )

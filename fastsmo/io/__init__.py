@@ -1,0 +1,7 @@
+"""Models in files: fastsmo's own format, LIBSVM's, and ONNX."""
+
+from fastsmo.io._archive import load, save
+from fastsmo.io._libsvm import read_libsvm_model, write_libsvm_model
+from fastsmo.io._onnx import to_onnx
+
+__all__ = ["load", "read_libsvm_model", "save", "to_onnx", "write_libsvm_model"]

@@ -1,0 +1,131 @@
+"""`warm_start` and `partial_fit`."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.metrics import log_loss
+
+from fastsmo import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from tests import naive, samples
+
+MODELS = [SVC(), NuSVC(nu=0.7), SVR(), NuSVR(), OneClassSVM()]
+
+
+def data_for(model, n_rows, seed=0):
+    is_regressor = isinstance(model, SVR | NuSVR)
+    return samples.curve(n_rows, 2, seed) if is_regressor else samples.blobs(n_rows, 2, 2, seed, 3)
+
+
+def stream(model, X, y, n_batches=10):
+    classes = np.unique(y) if isinstance(model, SVC) else None
+    for rows in np.array_split(np.arange(len(y)), n_batches):
+        model.partial_fit(X[rows], y[rows], classes)
+    return model
+
+
+@pytest.mark.parametrize("n_rows", [600, 3000])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_warm_start_after_appending_rows_saves_steps(model, n_rows):
+    X, y = data_for(model, n_rows)
+    cold = clone(model).set_params(gamma=0.5).fit(X, y)
+    warm = clone(cold).set_params(warm_start=True).fit(X[:-10], y[:-10]).fit(X, y)
+    assert naive.kkt_gap(warm, X, y) <= 1e-3
+    assert warm.n_iter_ < 0.75 * cold.n_iter_
+
+
+@pytest.mark.parametrize("C", [0.7, 1.5])
+@pytest.mark.parametrize("model", [SVC(), SVR(), NuSVR()])
+def test_a_warm_start_after_a_change_of_c_saves_steps(model, C):
+    X, y = data_for(model, 3000)
+    cold = clone(model).set_params(C=C).fit(X, y)
+    warm = clone(model).set_params(warm_start=True).fit(X, y).set_params(C=C).fit(X, y)
+    assert_allclose(warm.objective_, cold.objective_, rtol=1e-5)
+    assert warm.n_iter_ < 0.75 * cold.n_iter_
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_warm_start_on_unrelated_data_is_still_right(model):
+    model = clone(model).set_params(warm_start=True)
+    for X, y in samples.blobs(500, 5, 3), data_for(model, 100), data_for(model, 300, seed=1):
+        assert naive.kkt_gap(model.fit(X, y), X, y) <= 1e-3
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("multiclass", ["ovo", "ovr"])
+def test_a_stream_ends_near_one_fit(multiclass, is_sorted):
+    X, y = samples.blobs(7000, 5, 3, separation=4)
+    order = np.argsort(y[:4000]) if is_sorted else np.arange(4000)
+    whole = SVC(gamma=0.2, multiclass=multiclass).fit(X[order], y[order])
+    streamed = stream(clone(whole), X[order], y[order])
+    assert streamed.score(X[4000:], y[4000:]) > whole.score(X[4000:], y[4000:]) - 0.005
+    assert_array_equal(X[order][streamed.support_], streamed.support_vectors_)
+
+
+def test_a_regressor_continues_after_fit_on_either_storage():
+    X, y = samples.curve(3000)
+    model = SVR(epsilon=0.3).fit(X[:500], y[:500])
+    gamma = 1 / (4 * X[:500].var())
+    stream(model, sp.csr_matrix(X[500:]), y[500:])
+    assert model.score(X, y) > SVR(epsilon=0.3, gamma=gamma).fit(X, y).score(X, y) - 0.005
+    assert_allclose(model.predict(X), naive.decision_values(model, X, X[:500])[:, 0], atol=1e-3)
+
+
+def test_memory_follows_the_model_and_not_the_stream():
+    X, y = samples.blobs(40_000, 3, separation=30)
+    early, late = (
+        len(pickle.dumps(stream(SVC(), X[:n], y[:n], n // 1000))) for n in (4000, 40_000)
+    )
+    assert late < 1.5 * early
+
+
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_first_batch_of_one_class(probability):
+    model = SVC(probability=probability, gamma=1).partial_fit(
+        [[0], [1]], ["b", "b"], ["a", "b", "c"]
+    )
+    assert list(model.predict([[0], [9]])) == ["b", "b"]
+    model.partial_fit([[8], [9]], ["c", "c"])
+    assert list(model.predict([[0], [9]])) == ["b", "c"]
+
+
+def test_probabilities_and_balance_count_the_rows_that_were_dropped():
+    X, y = samples.blobs(9000, 4, 6, separation=3)
+    y = y == 0
+    whole = SVC(probability=True, class_weight="balanced").fit(X[:6000], y[:6000])
+    streamed = stream(clone(whole), X[:6000], y[:6000])
+    assert_allclose(streamed.class_weight_, whole.class_weight_)
+    assert np.abs(streamed.predict_proba(X) - whole.predict_proba(X)).mean() < 0.02
+    plain = [
+        SVC(probability=True).fit(X[:6000], y[:6000]),
+        stream(SVC(probability=True), X[:6000], y[:6000]),
+    ]
+    losses = [log_loss(y[6000:], model.predict_proba(X[6000:])) for model in plain]
+    assert losses[1] < 1.05 * losses[0]
+
+
+@pytest.mark.parametrize(
+    ("batch", "cause"),
+    [
+        (([[0, np.nan]], [0]), "NaN"),
+        (([[0, 0, 0]], [0]), "3 features"),
+        (([[0, 0]], [7]), "not among the classes"),
+        (([[0, 0]], [0], [0, 1, 2]), "not the same"),
+        (([[1e200, 0]], [0]), "overflow"),
+    ],
+)
+def test_a_bad_batch_leaves_the_model_as_it_was(batch, cause):
+    model = stream(SVC(), *samples.blobs(100, 2))
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=cause):
+        model.partial_fit(*batch)
+    assert pickle.dumps(model) == before
+
+
+def test_where_partial_fit_is_not_to_be_had():
+    assert not hasattr(SVC(kernel="precomputed"), "partial_fit")
+    with pytest.raises(ValueError, match="classes must be passed"):
+        SVC().partial_fit([[0], [1]], [0, 1])

@@ -1,0 +1,190 @@
+import os
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_circles
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, SVMSearchCV
+from fastsmo._solvers.gram import ComputedGram
+from tests import naive, samples
+
+X, y = samples.blobs(240, 5, 3)
+WIDE, FRAME = samples.blobs(1700, 90), pd.DataFrame(X).add_prefix("x")
+GRID = {"C": [10, 0.1, 1], "gamma": [0.01, "scale"]}
+PIPELINE = make_pipeline(StandardScaler(), SelectKBest(k=2), SVC(tol=1e-6))
+STEPS = {
+    "standardscaler": [StandardScaler(), MinMaxScaler()],
+    "selectkbest__k": [1, 4],
+    "svc__C": [0.3, 3],
+}
+
+
+def n_vectors(model, X, y):
+    return -len(model[-1].support_) + 0 * len(model.predict(X))
+
+
+SEARCHES = {
+    "classes": (SVC(tol=1e-6, class_weight="balanced"), GRID, (X, y), {}),
+    "frame, strings": (
+        SVC(tol=1e-6),
+        GRID,
+        (FRAME, np.array(list("abc"))[y]),
+        {"scoring": "f1_macro"},
+    ),
+    "nu": (NuSVC(tol=1e-6), {"nu": [0.7, 0.9], "multiclass": ["ovo", "dag"]}, (X, y), {}),
+    "probabilities": (
+        SVC(probability=True, tol=1e-6),
+        {"C": [1]},
+        (X, y),
+        {"scoring": "roc_auc_ovr"},
+    ),
+    "regression": (
+        SVR(tol=1e-6),
+        GRID | {"epsilon": [0.1, 0.5]},
+        samples.curve(),
+        {"cv": ShuffleSplit(3, random_state=0)},
+    ),
+    "nu regression": (
+        NuSVR(tol=1e-6),
+        [{"kernel": ["linear"]}, {"kernel": ["poly"], "degree": [1, 2]}],
+        samples.curve(),
+        {},
+    ),
+    "text": (SVC(tol=1e-6), {"C": [1, 10], "kernel": ["linear", "rbf"]}, samples.documents(), {}),
+    "dear entries": (SVC(), {"C": [0.5, 5], "gamma": [0.003, 0.03]}, WIDE, {"cv": 3}),
+    "no room": (SVC(cache_size=2), {"C": [0.5, 5]}, WIDE, {"cv": 3}),
+    "precomputed": (
+        SVC(kernel="precomputed", tol=1e-6),
+        {"C": [0.1, 1]},
+        (naive.kernel("rbf", X, X, 0.2), y),
+        {},
+    ),
+    "pipeline": (PIPELINE, STEPS, (FRAME, y), {}),
+    "own scorer": (PIPELINE, {"svc__C": [0.3, 3]}, (FRAME, y), {"scoring": n_vectors}),
+    "two scores": (
+        SVC(tol=1e-6),
+        GRID,
+        (X, y > 0),
+        {"scoring": ["accuracy", "roc_auc"], "refit": "roc_auc"},
+    ),
+    "repeated rows": (
+        SVR(tol=1e-6),
+        GRID,
+        samples.curve(),
+        {"cv": [(np.r_[0:200, 0:50], np.r_[200:300])]},
+    ),
+}
+
+
+def assert_same(ours, theirs):
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    for name in (name for name in theirs.cv_results_ if name.startswith("mean_test")):
+        assert_allclose(ours.cv_results_[name], theirs.cv_results_[name], atol=3e-3)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=3e-3)
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_it_finds_what_a_grid_search_finds(name):
+    estimator, grid, data, options = SEARCHES[name]
+    ours, theirs = (
+        kind(estimator, grid, **options).fit(*data) for kind in (SVMSearchCV, GridSearchCV)
+    )
+    assert_same(ours, theirs)
+    assert ours.best_index_ == theirs.best_index_
+    assert_array_equal(ours.predict(data[0]), theirs.predict(data[0]))
+    assert ours.score(*data) == theirs.score(*data)
+
+
+@pytest.mark.parametrize("model", [SVC(tol=1e-6), PIPELINE])
+def test_groups_and_weights(model):
+    prefix = "svc__" * (model is PIPELINE)
+    given = {"groups": np.arange(240) % 7, f"{prefix}sample_weight": np.arange(240) % 4}
+    grid = {f"{prefix}C": [0.1, 1]}
+    assert_same(
+        *(
+            kind(model, grid, cv=GroupKFold(3)).fit(X, y, **given)
+            for kind in (SVMSearchCV, GridSearchCV)
+        )
+    )
+
+
+def test_dear_dot_products_are_computed_once(monkeypatch):
+    calls, whole = [], ComputedGram._whole
+    monkeypatch.setattr(ComputedGram, "_whole", lambda *given: calls.append(1) or whole(*given))
+    SVMSearchCV(SVC(), {"C": [1, 10], "gamma": [0.003, 0.01, "scale"]}, refit=False).fit(*WIDE)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("model", [SVC(), NuSVC(), make_pipeline(StandardScaler(), SVC())])
+def test_without_a_grid_it_finds_the_datas_own_scale(model):
+    X, y = make_circles(200, noise=0.1, factor=0.4, random_state=0)
+    search = SVMSearchCV(model).fit(1e4 * X + [0, 1e6], y)
+    assert search.best_score_ > 0.97
+    assert "rbf" in search.best_params_.values()
+    assert len(search.cv_results_["params"]) > 20
+
+
+@pytest.mark.parametrize("model", [SVR(), NuSVR()])
+def test_without_a_grid_it_finds_the_targets_scale(model):
+    X, y = samples.curve(200)
+    assert SVMSearchCV(model).fit(X, 1e4 * y).best_score_ > 0.8
+
+
+def test_a_candidate_that_fails_scores_nan():
+    with pytest.warns(FitFailedWarning, match="(?s)10 fits failed.*(overflows|'C' parameter)"):
+        search = SVMSearchCV(
+            SVC(), [{"C": [-1, 1]}, {"kernel": ["poly"], "degree": [900], "gamma": [9]}]
+        ).fit(X, y)
+    assert_array_equal(np.isnan(search.cv_results_["mean_test_score"]), [True, False, True])
+    with pytest.raises(ValueError, match="All the 5 fits failed"):
+        SVMSearchCV(SVC(), {"C": [-1]}).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_the_winners_warnings_are_heard():
+    SVMSearchCV(SVC(), [{"max_iter": [1, -1]}, {"gamma": [1e6]}]).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="best candidate"):
+        SVMSearchCV(SVC(), {"max_iter": [1]}, refit=False).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("search", "cause"),
+    [
+        (SVMSearchCV(LinearSVC()), "Use GridSearchCV"),
+        (SVMSearchCV(SVC(), {"c": [1]}), "Invalid parameter"),
+    ],
+)
+def test_mistakes_are_named(search, cause):
+    with pytest.raises(ValueError, match=cause):
+        search.fit(X, y)
+
+
+def test_a_dask_cluster_shares_the_work():
+    def scorer(model, X, y):
+        return {"accuracy": model.score(X, y), "process": os.getpid()}
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        LocalCluster(**options) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        results = SVMSearchCV(SVC(), GRID, scoring=scorer, refit="accuracy").fit(X, y).cv_results_
+    local = SVMSearchCV(SVC(), GRID).fit(X, y).cv_results_
+    assert_allclose(results["mean_test_accuracy"], local["mean_test_score"])
+    processes = {pid for fold in range(5) for pid in results[f"split{fold}_test_process"]}
+    assert len(processes - {os.getpid()}) == 2

@@ -80,4 +80,4 @@ def is_tried(candidate: dict[str, Any], tried: list[dict[str, Any]]) -> bool:
 
 
 def _rounded(value: Any) -> Any:
-    return value if isinstance(value, str) else float(f"{value:.3g}")
+    return value if isinstance(value, str) else float(f"{value:.2g}")

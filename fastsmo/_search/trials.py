@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
@@ -67,6 +68,12 @@ class _Rows(NamedTuple):
     folds: dict[int, tuple[NDArray, NDArray]]  # places in X
     steps: list[tuple[str, Any]]  # a pipeline's, with the earlier ones fitted
 
+    def sorted_by(self, labels: NDArray) -> "_Rows":
+        """With each class together, a pair of classes reads runs of the matrix, and not specks."""
+        place_of = np.argsort(order := np.argsort(labels, kind="stable"))
+        folds = {at: (place_of[train], place_of[test]) for at, (train, test) in self.folds.items()}
+        return self._replace(X=self.X[order], folds=folds) if labels.max() > 1 else self
+
 
 class _Fit(NamedTuple):
     trial: Trial
@@ -104,6 +111,10 @@ class _Run:
 
     def share_rows(self, group: list[tuple[Trial, Any]]) -> None:
         rows = self._prepare(*group[0])
+        svms = [last_step(model) for _, model in group]
+        # The folds behind probabilities follow the rows' order, which must then stay.
+        if not rows.steps and is_classifier(svms[0]) and not any(svm.probability for svm in svms):
+            rows = rows.sorted_by(validation.find_classes(np.ravel(self.study.y))[1])
         kernels: dict[Hashable, Kernel] = {}
         fits = [self.attempt([t], self._set_up, t, last_step(m), rows, kernels) for t, m in group]
         waiting = grouped(filter(None, fits), lambda fit: fit.kernel)
@@ -197,7 +208,7 @@ def _stand_in(svm: KernelSVM, machines: list[Machine], gram: Gram, test: NDArray
     """Reads the held-out sums off the shared matrix, and makes `svm` take them as its rows."""
     model, columns = svm._model, np.arange(len(machines))
     if isinstance(gram, StoredGram) and len(machines) > 1:  # one gather serves all the machines
-        sums = model.coefficients @ gram.matrix[np.ix_(model.support, test)]
+        sums = model.coefficients @ gram.matrix[test].take(model.support, axis=1).T
     else:
         sums = np.array([gram.product(one.support, one.coefficients, test) for one in machines])
     unchanged = sp.eye_array(len(machines), format="csr")

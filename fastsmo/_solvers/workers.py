@@ -60,7 +60,7 @@ class Workers:
         self._idle = self.n_threads - 1
         self._lock = threading.Lock()
         self._pool: ThreadPoolExecutor | None = None
-        self._failure: BaseException | None = None
+        self._has_ended = False
         self._local = threading.local()
 
     def __enter__(self) -> Self:
@@ -68,31 +68,35 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         if self._pool is not None:
-            self._failure = CancelledError()
+            self._has_ended = True
             self._pool.shutdown()
 
     def check(self) -> None:
-        """Raises what stopped another thread, if anything did. Long tasks call this often."""
-        if self._failure is not None:
-            raise self._failure
+        """Stops a thread whose caller has left, as after Ctrl-C. Long tasks call this often."""
+        if self._has_ended:
+            raise CancelledError
 
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], *, in_turn: bool = False
     ) -> list[Result]:
         """The tasks' results in order. `in_turn` runs one at a time, helped by all threads."""
         results: list[Any] = [None] * len(items)
+        errors: dict[int, Exception] = {}
         queue = enumerate(items)
 
         def drain() -> None:
             for index, item in queue:
-                self.check()
-                results[index] = task(item)
+                try:
+                    self.check()
+                    results[index] = task(item)
+                except Exception as error:
+                    errors[index] = error
+                if errors:
+                    break
 
         def help_out() -> None:
             try:
                 drain()
-            except BaseException as failure:
-                self._failure = self._failure or failure
             finally:
                 self._add_idle(1)
 
@@ -111,7 +115,8 @@ class Workers:
                 else:
                     helper.result()
             self._add_idle(-1)
-            self.check()
+        if errors:
+            raise errors[min(errors)]
         return results
 
     def spans(self, length: int, seconds: float, multiple: int = 1) -> list[slice]:

@@ -149,6 +149,16 @@ def test_a_candidate_that_fails_scores_nan():
         SVMSearchCV(SVC(), {"C": [-1]}).fit(X, y)
 
 
+def test_a_failure_in_one_pair_of_classes_spares_the_other_candidates():
+    X, y = samples.blobs(900, 4, 9, separation=5)
+    y[y > 5] = 0  # so that nu=0.9 is infeasible for the pairs with class 0
+    with pytest.warns(FitFailedWarning, match="nu is infeasible"):
+        search = SVMSearchCV(
+            NuSVC(), {"nu": [0.3, 0.9]}, cv=[(range(800), range(800, 900))], n_jobs=4
+        ).fit(X, y)
+    assert search.best_params_ == {"nu": 0.3}
+
+
 @pytest.mark.filterwarnings("error")
 def test_only_the_winners_warnings_are_heard():
     SVMSearchCV(SVC(), [{"max_iter": [1, -1]}, {"gamma": [1e6]}]).fit(X, y)

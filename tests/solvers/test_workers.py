@@ -34,6 +34,13 @@ def test_nested_tasks_keep_their_order():
     assert table == [[a * b for b in range(20)] for a in range(20)]
 
 
+def test_an_error_ends_only_its_own_map():
+    with Workers(3) as workers:
+        with pytest.raises(ZeroDivisionError):
+            workers.map(lambda number: 1 / number, [1, 0, 2, 0] * 5)
+        assert workers.map(abs, [-1, -2, -3]) == [1, 2, 3]
+
+
 def test_a_helpers_error_reaches_the_caller_and_no_thread_is_left():
     both_working, before = threading.Barrier(2, timeout=30), threading.active_count()
 

@@ -1,0 +1,62 @@
+import time
+import warnings
+from pathlib import Path
+
+import pytest
+
+ENOUGH_SECONDS, MOST_RUNS = 0.5, 5  # a job is repeated until it reaches either
+
+
+def best_time(work):
+    times = []
+    while sum(times) < ENOUGH_SECONDS and len(times) < MOST_RUNS:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@pytest.fixture
+def race(benchmark, record_property):
+    """Times fastsmo once it has compiled, then each peer. Returns the speed-up over the fastest.
+
+    A peer is a function, or a time that was measured elsewhere.
+    """
+
+    def run(name, ours, **peers):
+        start = time.perf_counter()
+        ours()
+        rounds = int(min(MOST_RUNS, 1 + 2 * ENOUGH_SECONDS // (time.perf_counter() - start)))
+        benchmark.pedantic(ours, rounds=rounds)
+        seconds = benchmark.stats.stats.min
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            times = {
+                peer: best_time(work) if callable(work) else work for peer, work in peers.items()
+            }
+        benchmark.extra_info.update(times)
+        fastest = min(times, key=times.get, default="")
+        theirs = times.get(fastest, float("inf"))
+        record_property("race", (theirs / seconds, name, seconds, fastest, theirs))
+        return theirs / seconds
+
+    return run
+
+
+@pytest.fixture
+def limit(record_property):
+    """Records a figure, and fails if it is past its limit."""
+
+    def check(name, value, unit, *, at_most=float("inf"), at_least=0):
+        bound = f"at least {at_least:g}" if at_least else f"at most {at_most:.4g}"
+        record_property("figure", f"{name:62} {value:9.3g} {unit:3} ({bound})")
+        assert at_least <= value <= at_most
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def folder(request):
+    if (path := request.config.getoption("--benchmark-data")) is None:
+        pytest.skip("needs --benchmark-data")
+    return Path(request.config.invocation_params.dir, path)

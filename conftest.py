@@ -1,0 +1,37 @@
+"""`pytest` runs the tests and times nothing. `pytest --benchmark` runs the benchmarks."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).parent / "benchmarks"
+
+
+def pytest_addoption(parser):
+    runpy.run_path(str(BENCHMARKS / "options.py"))["add_options"](parser)
+
+
+def pytest_configure(config):
+    if config.getoption("--benchmark") and config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args = [str(BENCHMARKS)]
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path == BENCHMARKS and not config.getoption("--benchmark") else None
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Prints the rows that the benchmarks recorded, with the least speed-up first."""
+    reports = [r for kind in ("passed", "failed") for r in terminalreporter.stats.get(kind, [])]
+    rows = [row for report in reports for row in getattr(report, "user_properties", [])]
+    if figures := [value for kind, value in rows if kind == "figure"]:
+        terminalreporter.section("limits")
+        terminalreporter.write_line("\n".join(figures))
+    if races := sorted(value for kind, value in rows if kind == "race"):
+        terminalreporter.section("speed-ups over the fastest peer")
+        for ratio, name, ours, peer, theirs in races:
+            line = f"{name:52} {ours:9.4f} s"
+            terminalreporter.write_line(
+                f"{line}  {peer:14}{theirs:9.4f} s {ratio:8.1f}x" if peer else line
+            )

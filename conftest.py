@@ -21,6 +21,7 @@ def pytest_ignore_collect(collection_path, config):
     return True if collection_path == BENCHMARKS and not config.getoption("--benchmark") else None
 
 
+@pytest.hookimpl(trylast=True)  # after pytest-benchmark's own table
 def pytest_terminal_summary(terminalreporter):
     """Prints the rows that the benchmarks recorded, with the least speed-up first."""
     reports = [r for kind in ("passed", "failed") for r in terminalreporter.stats.get(kind, [])]
@@ -33,5 +34,5 @@ def pytest_terminal_summary(terminalreporter):
         for ratio, name, ours, peer, theirs in races:
             line = f"{name:52} {ours:9.4f} s"
             terminalreporter.write_line(
-                f"{line}  {peer:14}{theirs:9.4f} s {ratio:8.1f}x" if peer else line
+                f"{line}  {peer:14}{theirs:9.4f} s {ratio:8.2f}x" if peer else line
             )

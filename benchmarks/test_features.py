@@ -143,7 +143,7 @@ def test_dense_model_on_sparse_rows(race, n):
     race(f"dense model, sparse rows: predict {n}", lambda: ours.predict(rows), **peer)
 
 
-@pytest.mark.parametrize("case", ["rbf", "CSR text"])
+@pytest.mark.parametrize("case", ["rbf", "NuSVC", "CSR text"])
 def test_one_row(race, limit, case, n):
     X, ours, theirs = fitted_pair(case, n)
     row, name = X[:1], f"{case}: 100 single rows, {len(ours.support_)} vectors"

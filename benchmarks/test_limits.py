@@ -97,7 +97,7 @@ def test_growth_and_threads(limit):
     X, y = samples.blobs(200_000, 4, separation=3)
     model = SVC().fit(X[:20_000], y[:20_000])
     small = best_time(lambda: model.fit(X[:20_000], y[:20_000])) / (20_000 * len(model.support_))
-    two = timed(lambda: model.set_params(n_jobs=2).fit(X, y))
+    two = best_time(lambda: model.set_params(n_jobs=2).fit(X, y))
     growth = two / (200_000 * len(model.support_)) / small
     limit("time for each vector x row, at 200,000 rows against 20,000", growth, "x", at_most=1)
     if joblib.cpu_count() > 1:

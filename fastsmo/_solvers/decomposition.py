@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from fastsmo._compiled.block_rows import BlockRows
 from fastsmo._compiled.selection import (
     BINS,
+    BOTTOM,
+    TOP,
     Variables,
     choose_violators,
     find_extremes,
@@ -26,11 +28,12 @@ from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.matrix import read_only
 from fastsmo._solvers.precision import Verifier
 from fastsmo._solvers.problem import Problem, Solution, Stop, middles
-from fastsmo._solvers.shrinking import Shrinker
+from fastsmo._solvers.shrinking import PART_SIZE, Shrinker
 
 BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
 FRESH = 1024  # new variables in a block, when their rows are made only on demand
 FRESH_DEAR = 256  # the same, when each costs a dear row of the block at once
+SAMPLES_PER_FRESH = 24  # a round costs a pass over all samples, so many samples want fewer rounds
 BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others will disturb it
 # The worst violators lie close together, and a few steps mend them all. So while variables mostly
 # jump to their bounds, up to this share of a block is drawn from all over.
@@ -130,7 +133,9 @@ class Decomposition:
         while True:
             self.gram.workers.check()
             gap = self._gap()
-            if gap > goal and self.n_steps:
+            # The estimate of noise is a pass over all samples, so large problems space it out.
+            is_due = len(self.history) % (1 + len(self.problem.samples) // PART_SIZE) == 0
+            if gap > goal and self.n_steps and is_due:
                 goal = max(goal, noise := self._noise())
                 if self.problem.is_unbounded and noise > RUNAWAY_NOISE * self._scale():
                     return Stop.ROUNDING
@@ -145,7 +150,7 @@ class Decomposition:
             if self.settings.on_round:
                 self.settings.on_round(gap)
             if self.settings.shrinking and self.n_steps:
-                self.shrinker.shrink(self.extremes)
+                self.shrinker.shrink(self.extremes, self.gram.workers)
             if not self._improve(gap, goal):
                 stop = Stop.ROUNDING
 
@@ -194,14 +199,27 @@ class Decomposition:
         is_active[active] = True
         kept = self.free[is_active[self.free % n_samples]]
         if len(kept) > most - fresh:
-            kept = np.roll(kept, len(self.history) * 613)[: most - fresh]
+            kept = np.roll(kept, len(self.history) * (most - fresh))[: most - fresh]
         chosen[kept] = True
-        counts = np.zeros((2 * len(self.extremes), BINS + 1))
-        ranks = np.empty(n_variables, np.uint16)
-        quota = fresh // len(counts)
-        choose_violators(
-            self.variables, active, self.extremes, quota, self.spread, ranks, counts, chosen
-        )
+        if not self.gram.is_dear:
+            fresh = max(fresh, min(len(active) // SAMPLES_PER_FRESH, most - len(kept)))
+        ranks, parts = np.empty(n_variables, np.uint16), self.shrinker.parts()
+
+        def choose(part: slice) -> None:
+            counts = np.zeros((2 * len(self.extremes), BINS + 1))
+            quota = max(1, fresh // (len(counts) * len(parts)))
+            choose_violators(
+                self.variables,
+                active[part],
+                self.extremes,
+                quota,
+                self.spread,
+                ranks,
+                counts,
+                chosen,
+            )
+
+        self.gram.workers.map(choose, parts)
         return np.flatnonzero(chosen), False
 
     def _update_from_block(
@@ -225,7 +243,16 @@ class Decomposition:
             )
 
     def _gap(self) -> float:
-        find_extremes(self.variables, self.shrinker.active, self.extremes)
+        active, parts = self.shrinker.active, self.shrinker.parts()
+        found = np.empty((len(parts), *self.extremes.shape))
+        self.gram.workers.map(
+            lambda at: find_extremes(self.variables, active[parts[at]], found[at]),
+            range(len(parts)),
+        )
+        self.extremes[:, TOP], self.extremes[:, BOTTOM] = (
+            found[..., TOP].max(0),
+            found[..., BOTTOM].min(0),
+        )
         return max(top - bottom for top, bottom in self.extremes.tolist())
 
     def _noise(self) -> float:

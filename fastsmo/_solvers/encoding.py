@@ -6,6 +6,7 @@ the median, which keeps the digits of data far from zero. The choice ignores how
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,26 +58,26 @@ class Layout:
             return cls(origin, features[found != 0].astype(np.intp), n_left / size)
         return cls(origin, origin.nonzero()[0], n_left / size)
 
-    @property
+    @cached_property
     def n_features(self) -> int:
         return len(self.origin)
 
-    @property
+    @cached_property
     def is_full(self) -> bool:
         """Whether to keep the zeros: a full row needs no indices, and runs 1.5 times as fast."""
         return 1.5 * self.row_size >= self.n_features
 
-    @property
+    @cached_property
     def n_chunks(self) -> int:
         by_values = round((self.n_features if self.is_full else self.row_size) / CHUNK_VALUES)
         return max(1, min(-(-self.n_features // CHUNK_FEATURES), by_values))
 
-    @property
+    @cached_property
     def entry_seconds(self) -> float:
         """About the time of one kernel entry in float32."""
         return SECONDS_PER_ENTRY + SECONDS_PER_PRODUCT * self.row_size
 
-    @property
+    @cached_property
     def sum_growth(self) -> float:
         """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
         return 1 + 0.5 * float(np.sqrt(self.row_size / self.n_chunks**2 + self.n_chunks))
@@ -99,7 +100,7 @@ class Encoder:
         lengths = rows.ends[chosen] - rows.starts[chosen]
         most = np.minimum(lengths + len(self._shared_features), self.layout.n_features)
         rooms = np.zeros(len(chosen) + 1, np.int64)
-        np.cumsum(most, out=rooms[1:])
+        most.cumsum(out=rooms[1:])
         is_full = self.layout.is_full
         # Room that zeros leave unused is never touched, and so takes no memory.
         samples = Samples(

@@ -68,7 +68,7 @@ class Expansion:
         sums, units = self._weigh(np.float32, rows, todo, workers)
         with np.errstate(over="ignore", invalid="ignore"):
             doubt = units * (error[0] + np.abs(sums).max(axis=0) / 4)
-            todo = np.flatnonzero(~(doubt <= self.tolerance))
+            todo = todo[~(doubt <= self.tolerance)]
             if thresholds is not None and len(todo):
                 clearance = np.abs(sums[:, todo] - thresholds[:, None]).min(axis=0)
                 todo = todo[~(doubt[todo] < clearance)]

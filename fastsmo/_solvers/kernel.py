@@ -55,7 +55,7 @@ class Kernel:
         them multiplies the error by `sum_growth`.
         """
         if self.name == "rbf":  # K(i, j) vanishes unless the two extents are alike
-            return np.ones_like(extent), 2 + 0.5 * sum_growth * extent
+            return np.ones(len(extent)), 2 + 0.5 * sum_growth * extent
         if self.name == "sigmoid":
             size = np.sqrt(1 + extent)
             return size, sum_growth * size

@@ -6,9 +6,11 @@ from numpy.typing import NDArray
 from fastsmo._compiled.selection import Variables, find_clearance
 from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.problem import Problem
+from fastsmo._solvers.workers import Workers, cut
 
 # Each parked group costs a copy of β and a pass of its own, so small ones are not worth it.
 SMALLEST_SHARE = 0.2
+PART_SIZE, MOST_PARTS = 2**14, 8  # a pass over fewer samples is not worth another thread
 
 
 class Shrinker:
@@ -24,10 +26,20 @@ class Shrinker:
     def is_shrunk(self) -> bool:
         return bool(self._parked)
 
-    def shrink(self, extremes: NDArray) -> None:
+    def parts(self) -> list[slice]:
+        """Spans of the active samples. They do not depend on the threads, and so nor does a fit."""
+        n_parts = min(MOST_PARTS, 2 * (len(self.active) // (2 * PART_SIZE)))
+        return cut(len(self.active), n_parts) if n_parts else [slice(None)]
+
+    def shrink(self, extremes: NDArray, workers: Workers) -> None:
         """Parks the samples that could form no violating pair at present."""
         clearance = np.empty(len(self.active))
-        find_clearance(self.variables, self.active, extremes, clearance)
+        workers.map(
+            lambda part: find_clearance(
+                self.variables, self.active[part], extremes, clearance[part]
+            ),
+            self.parts(),
+        )
         idle = clearance > 0
         if np.count_nonzero(idle) >= SMALLEST_SHARE * len(idle):
             self._parked.append((self.active[idle], self.problem.per_sample(self.variables.beta)))

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -56,12 +56,19 @@ class Workers:
     """
 
     def __init__(self, n_jobs: int | None = 1) -> None:
-        self.n_threads = count_threads(n_jobs)
-        self._idle = self.n_threads - 1
+        self._n_jobs, self._n_helping = n_jobs, 0
         self._lock = threading.Lock()
         self._pool: ThreadPoolExecutor | None = None
         self._has_ended = False
         self._local = threading.local()
+
+    @cached_property
+    def n_threads(self) -> int:
+        return count_threads(self._n_jobs)
+
+    @property
+    def _idle(self) -> int:
+        return self.n_threads - 1 - self._n_helping
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +87,9 @@ class Workers:
         self, task: Callable[[Item], Result], items: Sequence[Item], *, in_turn: bool = False
     ) -> list[Result]:
         """The tasks' results in order. `in_turn` runs one at a time, helped by all threads."""
+        if len(items) == 1:
+            self.check()
+            return [task(items[0])]
         results: list[Any] = [None] * len(items)
         errors: dict[int, Exception] = {}
         queue = enumerate(items)
@@ -102,7 +112,7 @@ class Workers:
 
         with self._lock:
             n_helpers = 0 if in_turn else max(0, min(self._idle, len(items) - 1))
-            self._idle -= n_helpers
+            self._n_helping += n_helpers
             if n_helpers and self._pool is None:
                 self._pool = ThreadPoolExecutor(2 * self.n_threads, "fastsmo")
         helpers = [self._pool.submit(help_out) for _ in range(n_helpers) if self._pool]
@@ -121,6 +131,8 @@ class Workers:
 
     def spans(self, length: int, seconds: float, multiple: int = 1) -> list[slice]:
         """Cuts a job on `length` items, expected to take `seconds` in all, into tasks."""
+        if seconds < 2 * SHORTEST_TASK:
+            return [slice(0, length)][:length]
         shared = min(seconds / SHORTEST_TASK, TASKS_PER_THREAD * self.n_threads * (self._idle > 0))
         return cut(length, int(max(1, shared, seconds / LONGEST_TASK)), multiple)
 
@@ -145,4 +157,4 @@ class Workers:
 
     def _add_idle(self, count: int) -> None:
         with self._lock:
-            self._idle += count
+            self._n_helping -= count

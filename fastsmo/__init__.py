@@ -1,8 +1,9 @@
 """Fast, exact support vector machines: a drop-in for `sklearn.svm`, compiled by Numba."""
 
 from fastsmo import io, plots
+from fastsmo._estimators.bounds import l1_min_c
 from fastsmo._estimators.classifiers import SVC, NuSVC
-from fastsmo._estimators.linear import LinearSVC, LinearSVR, l1_min_c
+from fastsmo._estimators.linear import LinearSVC, LinearSVR
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
 from fastsmo._estimators.outliers import OneClassSVM
 from fastsmo._estimators.regressors import SVR, NuSVR

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.decomposition import PCA
 from sklearn.utils import check_array
 
 from fastsmo._inspection.pipelines import unwrap
@@ -48,6 +47,8 @@ class Plane:
                 else [*map(str, columns)]
             )
             return cls(model, as_dense(rows), names, like_X, n_features)
+        from sklearn.decomposition import PCA  # its package is slow to import
+
         solver = "arpack" if sp.issparse(rows) else "randomized"
         pca = PCA(2, svd_solver=solver, random_state=0).fit(
             rows[spread_evenly(rows.shape[0], PCA_ROWS)]

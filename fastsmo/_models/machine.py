@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._solvers.decomposition import Decomposition, Settings
+from fastsmo._solvers.decomposition import RUNAWAY, Decomposition, Settings
 from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.problem import Problem, Solution, Stop
 
@@ -14,7 +14,6 @@ from fastsmo._solvers.problem import Problem, Solution, Stop
 # share of the margin.
 GAP_PER_MARGIN = 0.1
 NO_MARGIN = 1e-12  # relative to the kernel's values, a smaller one is rounding
-RUNAWAY = 1e100  # a β this large is no place to resume from
 FAR_FROM_OPTIMAL = 1e-3  # a gap that no merely tight `tol` explains
 MARGIN_EFFORT = 10  # times the steps that `tol` itself took
 

@@ -39,6 +39,8 @@ BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others wil
 # jump to their bounds, up to this share of a block is drawn from all over.
 MOST_SPREAD = 0.9
 AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
+BLOCK_AIM = 0.98  # the same within a block, so that a violation seen outside is seen inside
+RUNAWAY = 1e100  # a β this large has overflowed in all but name
 MOST_CORRECTIONS = 6  # after this many, float32 is too coarse for the problem
 MOST_NOISE = 0.01  # and so it is where its rounding is this share of the outputs
 RUNAWAY_NOISE = 1e-4  # without bounds, β is on its way to infinity once it rounds this much
@@ -72,7 +74,6 @@ class Decomposition:
         self.variables = Variables(
             problem.target, problem.lower, problem.upper, problem.group, beta, output
         )
-        self.shrinker = Shrinker(problem, self.variables)
         self.extremes = np.empty((problem.n_groups, 2))
         self.free = np.zeros(0, np.intp)  # the last block's free variables
         self.spread = MOST_SPREAD
@@ -99,14 +100,18 @@ class Decomposition:
                 self.variables.beta[:] = self.problem.start
             self._use(self.gram.in_double(), None)
         stop = self._descend()
-        if stop is Stop.CONVERGED and self._noise() > self.tol:
+        if stop is Stop.CONVERGED and self._extreme_gap() > self.tol:
+            stop = self._descend()  # β was larger on the way, and its noise had raised the goal
+        if stop is Stop.CONVERGED and max(self._extreme_gap(), self._noise()) > self.tol:
             stop = Stop.ROUNDING
         return self._solution(stop)
 
     def _use(self, gram: Gram, known: tuple[NDArray, NDArray] | None) -> None:
+        """Starts on `gram` from the present β, with all samples active and up to date."""
         problem, output = self.problem, self.variables.output
         self.gram = with_cache(gram, problem.samples, self.settings.cache_bytes)
         self.diagonal = gram.diagonal[problem.samples]
+        self.shrinker = Shrinker(problem, self.variables)
         self.verifier = Verifier(self.gram, problem, self.variables)
         coefficients, output[:] = known or (0.0, 0.0)
         change = problem.per_sample(self.variables.beta) - coefficients
@@ -161,7 +166,7 @@ class Decomposition:
             self.gram.focus(problem.samples[self.shrinker.active])
         members, is_whole = self._choose_block()
         before = beta[members]
-        tol = 0.98 * max(goal, 0.0 if is_whole else BLOCK_GAP * gap)
+        tol = BLOCK_AIM * max(goal, 0.0 if is_whole else BLOCK_GAP * gap)
         n_steps, rows = solve_block(
             self.gram,
             problem.samples,
@@ -175,7 +180,7 @@ class Decomposition:
         self.n_steps += n_steps
         after = beta[members]
         moved = after != before
-        if not (np.abs(after).max() < 1e150 and moved.any()):
+        if not (np.abs(after).max() < RUNAWAY and moved.any()):
             beta[members] = before
             return False
         is_free = (after > problem.lower[members]) & (after < problem.upper[members])
@@ -249,10 +254,12 @@ class Decomposition:
             lambda at: find_extremes(self.variables, active[parts[at]], found[at]),
             range(len(parts)),
         )
-        self.extremes[:, TOP], self.extremes[:, BOTTOM] = (
-            found[..., TOP].max(0),
-            found[..., BOTTOM].min(0),
-        )
+        self.extremes[:, TOP] = found[..., TOP].max(axis=0)
+        self.extremes[:, BOTTOM] = found[..., BOTTOM].min(axis=0)
+        return self._extreme_gap()
+
+    def _extreme_gap(self) -> float:
+        """The gap, as it was last found."""
         return max(top - bottom for top, bottom in self.extremes.tolist())
 
     def _noise(self) -> float:

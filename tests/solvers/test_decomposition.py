@@ -126,6 +126,16 @@ def test_float64_takes_over_where_float32_is_too_coarse():
     assert true_gap(X, kernel, problem, solution) <= 1e-3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_float64_takes_over_a_thin_hard_margin_while_samples_are_parked(seed):
+    X = samples.blobs(5000, 2, seed=seed)[0]
+    side = np.sin(X[:, 0]) - X[:, 1]
+    X, problem = X[abs(side) > 0.004], classification(side[abs(side) > 0.004], np.inf)
+    solver, solution = run(X, problem, kernel := Kernel("rbf", 0.5))
+    assert (solver.gram.dtype, solution.stop) == (np.float64, Stop.CONVERGED)
+    assert true_gap(X, kernel, problem, solution) <= 1e-3
+
+
 def test_newton_steps_cut_a_crawl_short(monkeypatch):
     X, y = samples.blobs(300, 4)
     X, problem = X * [1, 30, 0.1, 5], classification(y, 10)

@@ -34,6 +34,11 @@ class RowCache:
         self._clock = 0
         self._cover(columns)
 
+    @property
+    def is_thrashing(self) -> bool:
+        """Whether it has turned over once, so that most rows are computed anew when they move."""
+        return self.n_evicted > len(self._matrix)
+
     def focus(self, active: NDArray) -> None:
         """Fits the rows to the `active` samples, when they have shrunk or grown a lot."""
         covered = active[self._column_of[active] != ABSENT]

@@ -35,6 +35,7 @@ FRESH = 1024  # new variables in a block, when their rows are made only on deman
 FRESH_DEAR = 256  # the same, when each costs a dear row of the block at once
 SAMPLES_PER_FRESH = 24  # a round costs a pass over all samples, so many samples want fewer rounds
 BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others will disturb it
+THRASHING_BLOCK_GAP = 0.02
 # The worst violators lie close together, and a few steps mend them all. So while variables mostly
 # jump to their bounds, up to this share of a block is drawn from all over.
 MOST_SPREAD = 0.9
@@ -162,11 +163,14 @@ class Decomposition:
     def _improve(self, gap: float, goal: float) -> bool:
         """Solves one block. False if rounding or overflow kept it from moving."""
         problem, beta = self.problem, self.variables.beta
+        fresh, share = FRESH_DEAR if self.gram.is_dear else FRESH, BLOCK_GAP
         if isinstance(self.gram, RowCache):
+            if self.gram.is_thrashing:  # each move costs a whole row, so blocks must settle more
+                fresh, share = FRESH, THRASHING_BLOCK_GAP
             self.gram.focus(problem.samples[self.shrinker.active])
-        members, is_whole = self._choose_block()
+        members, is_whole = self._choose_block(fresh)
         before = beta[members]
-        tol = BLOCK_AIM * max(goal, 0.0 if is_whole else BLOCK_GAP * gap)
+        tol = BLOCK_AIM * max(goal, 0.0 if is_whole else share * gap)
         n_steps, rows = solve_block(
             self.gram,
             problem.samples,
@@ -191,12 +195,11 @@ class Decomposition:
         self._update_from_block(members, rows, moved, after[moved] - before[moved])
         return True
 
-    def _choose_block(self) -> tuple[NDArray, bool]:
+    def _choose_block(self, fresh: int) -> tuple[NDArray, bool]:
         """The block's variables, and whether they are all the active ones."""
         active, n_samples = self.shrinker.active, len(self.problem.samples)
         n_variables = len(self.variables.beta)
         most = math.isqrt(BLOCK_BYTES // self.gram.dtype.itemsize)
-        fresh = FRESH_DEAR if self.gram.is_dear else FRESH
         if len(active) * (n_variables // n_samples) <= min(most, len(self.free) + 2 * fresh):
             return (np.arange(0, n_variables, n_samples)[:, None] + active).ravel(), True
         chosen = np.zeros(n_variables, bool)

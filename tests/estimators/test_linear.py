@@ -149,3 +149,10 @@ def test_the_linear_kernel_is_exact_with_few_pair_updates(kind, data):
 def test_the_other_forms_take_the_linear_route_too(model):
     X, y = samples.blobs(2500, 4, separation=15)
     assert naive.kkt_gap(model.set_params(kernel="linear").fit(X + 5, y), X + 5, y) <= 1e-3
+
+
+def test_the_rows_order_does_not_move_an_l1_optimum_that_is_not_unique():
+    X, y = np.repeat([[1.0, 3], [2, 1], [3, 3], [4, 1]], 4, axis=0), np.repeat([1, 2, 1, 2], 4)
+    orders = (np.random.default_rng(seed).permutation(16) for seed in range(4))
+    coefs = [LinearSVC(penalty="l1", tol=1e-12).fit(X[at], y[at]).coef_ for at in orders]
+    assert_allclose(coefs, [coefs[0]] * 4, atol=1e-6)

@@ -23,6 +23,7 @@ MODEL_SHARE = 0.05  # a model is solved until its moves are this share of the fi
 MODEL_PASSES = 100
 CRAWLING_PASSES, PASS_SECONDS = 3, 20e-6  # the latter is a sweep's fixed cost
 LARGEST_PULL = 1e150  # its square must not overflow
+DAMPING = 1e-8  # or rounding would move the weights along directions in which nothing changes
 MOST_DROPS = 10  # of features, in one run of Newton steps
 WIDEST_FACTOR = 1024  # features; up to here, sweeps may read the Hessian's factor and not the rows
 
@@ -42,7 +43,7 @@ def minimise_l1(loss: RowLoss, X: Matrix, rows: NDArray, goal: Goal) -> Outcome:
         direction, length = loss.scores(step), 1.0
         gain = pull @ step - np.abs(weights + step).sum() + np.abs(weights).sum()
         if gain <= max(ROUNDING, goal.tol**3) * objective:
-            return Outcome(weights, n_iter, True)
+            return Outcome(weights + step, n_iter, True)
         while True:
             trial = weights + length * step
             value = loss.appraise(scores + length * direction)[0] + np.abs(trial).sum()
@@ -85,16 +86,19 @@ def _model_minimum(
         workers,
     ):
         first = first or worst
-        if (is_whole and worst <= MODEL_SHARE * first) or n_passes > MODEL_PASSES:
-            break
+        is_done = (is_whole and worst <= MODEL_SHARE * first) or n_passes > MODEL_PASSES
         used = np.flatnonzero(values)
         cost = (len(used) ** 2 * root.shape[1] + MOST_DROPS * len(used) ** 3) * FLOP_SECONDS
         # Descent crawls on correlated features. Newton's method gets as much time as it has had.
-        due = polished + max(CRAWLING_PASSES, cost / (model.seconds + PASS_SECONDS))
+        due = polished + max(
+            0 if is_done else CRAWLING_PASSES, cost / (model.seconds + PASS_SECONDS)
+        )
         if n_passes > due and 0 < len(used) <= WIDEST_FACTOR:
             hessian = as_dense(root[used] @ root[used].T) + np.diag(ridge[used])
             values[used] = _descend_orthant(hessian, terms.target[used], values[used])
             image[:], polished = model.combine(values), n_passes
+        if is_done:
+            break
     minimum = np.zeros(len(weights))
     minimum[chosen] = values
     return minimum
@@ -105,7 +109,8 @@ def _descend_orthant(hessian: NDArray, target: NDArray, values: NDArray) -> NDAr
     for _ in range(MOST_DROPS):
         used = np.flatnonzero(values)
         own, part = values[used], hessian[np.ix_(used, used)]
-        step = solve_explicit(part, np.zeros(len(used)), target[used] - np.sign(own) - part @ own)
+        slope = target[used] - np.sign(own) - part @ own
+        step = solve_explicit(part, DAMPING * part.diagonal(), slope)
         reach = np.divide(-own, step, out=np.ones(len(used)), where=own * (own + step) < 0)
         values[used] = own + reach.min() * step
         if reach.min() == 1:

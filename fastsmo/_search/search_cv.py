@@ -14,6 +14,7 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import _num_samples
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.classifiers import KernelClassifier
@@ -147,13 +148,12 @@ class SVMSearchCV(BaseSearchCV):
                 "SVMSearchCV needs fastsmo's SVC, NuSVC, SVR or NuSVR, or a Pipeline that ends in "
                 f"one, but got {type(svm).__module__}.{type(svm).__name__}. Use GridSearchCV."
             )
-        if y is None:
-            raise ValueError("SVMSearchCV requires y to be passed, but the target y is None.")
         routed = self._get_routed_params_for_fit({"groups": groups, "sample_weight": weights})
         weights = params.pop(f"{prefix_of(self.estimator)}sample_weight", weights)
         if params:
             raise ValueError(f"SVMSearchCV cannot pass on {sorted(params)}. Use GridSearchCV.")
         X, y, groups, weights = indexable(X, y, groups, weights)
+        validation.check_targets(self, y, _num_samples(X), None)
         weights = None if weights is None else np.asarray(weights, float)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         folds = [tuple(map(_indices, fold)) for fold in splitter.split(X, y, groups)]
@@ -252,7 +252,8 @@ def _report_failures(trials: list[Trial], *, were_asked_for: bool) -> None:
     errors = Counter(trial.error for trial in trials if trial.error)
     causes = "".join(f"\n{count} × {error}" for error, count in errors.most_common())
     if errors.total() == len(trials):
-        raise ValueError(f"All the {len(trials)} fits failed:{causes}")
+        kind = TypeError if all(error.startswith("TypeError") for error in errors) else ValueError
+        raise kind(f"All the {len(trials)} fits failed:{causes}")
     if errors and were_asked_for:
         message = f"{errors.total()} fits failed out of a total of {len(trials)}, and score NaN:"
         warnings.warn(message + causes, FitFailedWarning, stacklevel=3)

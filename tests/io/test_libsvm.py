@@ -27,7 +27,8 @@ LABELS = {
 RUNS = [
     ("four", ""),
     ("four", "-t 0 -c 0.5 -w-2 3 -w30 0.5"),
-    ("four", "-s 1 -n 0.9 -t 1 -d 2 -r 1 -h 0"),
+    ("four", "-t 1 -d 2 -r 1 -h 0"),
+    ("four", "-s 1 -n 0.8"),
     ("four", "-b 1"),
     ("signs", "-t 3 -g 0.02 -r -1e-1"),
     ("signs", "-b 1"),

@@ -1,7 +1,7 @@
 """The kernel functions, applied in place to a tile of their arguments.
 
-Every argument is a dot product plus an offset for each of the two samples. `Kernel.frame` in the
-layer above folds gamma, coef0 and the change of base into the samples.
+Every argument is a dot product plus an offset for each of the two samples. `Kernel.folding` in
+the layer above folds gamma, coef0 and the change of base into the samples.
 """
 
 import math

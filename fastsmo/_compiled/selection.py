@@ -91,12 +91,14 @@ def choose_violators(
     spread: float,
     ranks: NDArray,
     counts: NDArray,
+    dues: NDArray,
     chosen: NDArray,
 ) -> None:
     """Marks about `quota` more variables in `chosen`, on each side of each group.
 
     They are the worst violators, but for a share `spread` that is drawn from all the clear ones.
-    `ranks` (one for each variable) and `counts` (zeros: sides, BINS + 1) are scratch memory.
+    Scratch memory: `ranks` for each variable, and zeros in `counts` (sides, BINS + 1) and `dues`
+    (sides, 2). The first bin has its own dues, so that one of the very worst is always taken.
     """
     for first in range(0, len(variables.beta), len(variables.output)):
         for sample in active:
@@ -125,8 +127,7 @@ def choose_violators(
         for sample in active:
             share = counts.flat[ranks[first + sample]]
             if share > 0:  # a bin is thinned evenly, since rows often come sorted
-                side = ranks[first + sample] // (BINS + 1)
-                due = counts[side, BINS] - (share if share < 1 else 0.0)
-                if share == 1 or due < 0:
-                    chosen[first + sample] = True
-                counts[side, BINS] = due + (due < 0)
+                side, bucket = divmod(ranks[first + sample], BINS + 1)
+                due = dues[side, min(bucket, 1)] - share
+                chosen[first + sample] = due < 0
+                dues[side, min(bucket, 1)] = due + (due < 0)

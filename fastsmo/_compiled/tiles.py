@@ -2,7 +2,8 @@
 
 A tile's columns are unpacked into *strips*: tables with one slot for each feature and one lane for
 each sample. A tile's rows stay sparse, and each stored value costs one multiply-add over a slot.
-So dense rows run at the speed of a matrix product, and zeros cost nothing.
+So dense rows run at the speed of a matrix product, and zeros cost nothing. Rare features, such as
+most words of a text, get no slots: see `rare.py`.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined, internal
 from fastsmo._compiled.kernels import SINGLE_FLOOR, KernelFunction, apply_kernel
-from fastsmo._compiled.samples import Samples, entries, feature_of
+from fastsmo._compiled.rare import RareIndex, build_index, write_products
+from fastsmo._compiled.samples import Index, Samples, entries, feature_of
 from fastsmo._compiled.simd import (
     VECTOR_BYTES,
     load,
@@ -26,18 +28,18 @@ from fastsmo._compiled.simd import (
 
 STRIP_BYTES = 2 * VECTOR_BYTES  # eight AVX2 accumulators: enough to hide the adder's latency
 BATCH = 128  # rows in a tile: many enough to pay for bringing a chunk of a strip into L1
-FIRST_SLOT = 2  # slot 0 is all zeros, for absent features, and slot 1 holds the lanes' offsets
+FIRST_SLOT = 1  # the one before holds the lanes' offsets
 DOUBLES = VECTOR_BYTES // 8
 LINE = 16  # float32 values in a cache line
+PREFETCHED = 64  # values of a chunk; a count that followed its length would be mispredicted
 AHEAD = 4  # samples that packing looks ahead
 
 
 class Panel(NamedTuple):
-    """Strips side by side. Only a panel of one strip can hand out slots as features turn up."""
+    """Some columns, unpacked."""
 
     strips: NDArray  # (strips, slots * lanes)
-    n_fixed: int  # features that have a slot for good: all of them, or none
-    slot_of: NDArray  # with none: where each feature's slot starts, or 0
+    rare: RareIndex
 
 
 class Weights(NamedTuple):
@@ -49,32 +51,26 @@ class Weights(NamedTuple):
 
 
 @inlined
-def _prefetch_chunk(samples: Samples, sample: int, chunk: int) -> None:
-    """Chunks are too short for the processor to see them coming."""
-    for entry in range(samples.starts[sample, chunk], samples.starts[sample, chunk + 1], LINE):
-        prefetch(samples.values, entry)
-        if not samples.is_full:
-            prefetch(samples.features, entry)
+def _padded(n_columns: int, tile: NDArray) -> int:
+    lanes = 2 * width(tile)
+    return (n_columns + lanes - 1) // lanes * lanes
 
 
 @inlined
-def _slot(panel: Panel, feature: int | np.uint64) -> np.uint64:
-    if panel.n_fixed:
-        return (np.uint64(FIRST_SLOT) + feature) * np.uint64(2 * width(panel.strips))
-    return np.uint64(panel.slot_of[feature])
+def _prefetch_chunk(samples: Samples, sample: int, chunk: int) -> None:
+    """Chunks are too short for the processor to see them coming."""
+    start = samples.starts[np.uint64(sample), np.uint64(chunk)]
+    for ahead in range(0, PREFETCHED, LINE):
+        prefetch(samples.values, start + ahead)
+        if samples.is_full:  # its chunks are twice as long
+            prefetch(samples.values, start + ahead + PREFETCHED)
+        else:
+            prefetch(samples.features, start + ahead)
 
 
-@internal
-def _claim_slots(samples: Samples, columns: NDArray, panel: Panel) -> int:
-    """Gives a slot to each feature of `columns`, and returns where the slots end."""
-    lanes = 2 * width(panel.strips)
-    end = (FIRST_SLOT + panel.n_fixed) * lanes
-    for sample in columns[: 0 if panel.n_fixed else len(columns)]:
-        for entry in entries(samples, sample, 0, -1):
-            slot = panel.slot_of[samples.features[entry]]
-            panel.slot_of[samples.features[entry]] = slot if slot else end
-            end += 0 if slot else lanes
-    return end
+@inlined
+def _slot(strip: NDArray, feature: Index) -> np.uint64:
+    return (np.uint64(FIRST_SLOT) + feature) * np.uint64(2 * width(strip))
 
 
 @compiled
@@ -83,27 +79,20 @@ def pack(samples: Samples, columns: NDArray, panel: Panel) -> None:
     lanes = 2 * width(panel.strips)
     for first in range(0, len(columns), lanes):
         strip, members = panel.strips[first // lanes], columns[first : first + lanes]
-        end = _claim_slots(samples, members, panel)
-        overwritten = samples.is_full and len(members) == lanes
-        for at in range(0, FIRST_SLOT * lanes if overwritten else end, width(strip)):
+        is_overwritten = samples.is_full and len(members) == lanes
+        for at in range(0, 0 if is_overwritten else len(strip), width(strip)):
             store(strip, at, splat(strip, 0.0))
-        for chunk in range(samples.starts.shape[1] - 1):
+        for chunk in range(samples.starts.shape[1] - 2):
             for lane in range(len(members)):
                 sample = members[lane]
                 _prefetch_chunk(samples, members[min(lane + AHEAD, len(members) - 1)], chunk)
-                strip[lanes + lane] = samples.offsets[sample]
+                strip[lane] = samples.offsets[sample]
                 base = np.uint64(samples.starts[sample, 0])
                 for entry in entries(samples, sample, chunk, chunk + 1):
                     feature = entry - base if samples.is_full else samples.features[entry]
-                    strip[_slot(panel, feature) + np.uint64(lane)] = samples.values[entry]
-
-
-@internal
-def _release_slots(samples: Samples, columns: NDArray, panel: Panel) -> None:
-    if panel.n_fixed == 0:
-        for sample in columns:
-            for entry in entries(samples, sample, 0, -1):
-                panel.slot_of[samples.features[entry]] = 0
+                    strip[_slot(strip, feature) + np.uint64(lane)] = samples.values[entry]
+    if len(panel.rare.starts):
+        build_index(samples, columns, panel.rare)
 
 
 @internal
@@ -124,33 +113,51 @@ def _squared_distance(left: Samples, row: int, right: Samples, column: int) -> f
 
 
 @inlined
-def _row_products(left: Samples, row: int, chunk: int, strip: NDArray, panel: Panel) -> Any:
-    """One row against both halves of a strip."""
-    low = high = splat(strip, 0.0)
-    for entry in entries(left, row, chunk, chunk + 1):
-        slot, value = _slot(panel, feature_of(left, row, entry)), left.values[entry]
-        low = multiply_add(load(strip, slot), value, low)
-        high = multiply_add(load(strip, slot + np.uint64(width(strip))), value, high)
-    return low, high
+def _add(tile: NDArray, at: int, products: Any, offsets: Any, chunk: int, has_rare: bool) -> None:
+    total = products + (load(tile, at) if chunk else offsets)
+    store(tile, at, total + load(tile, at) if has_rare and chunk == 0 else total)
 
 
-@inlined
-def _pair_products(left: Samples, row: int, other: int, chunk: int, strip: NDArray, at: int) -> Any:
-    """Two full rows against the half of a strip that starts at lane `at`. They share its loads."""
-    first = second = splat(strip, 0.0)
-    apart = np.uint64(left.starts[other, 0] - left.starts[row, 0])
-    at += (FIRST_SLOT + left.starts[row, chunk] - left.starts[row, 0]) * 2 * width(strip)
-    for entry in entries(left, row, chunk, chunk + 1):
-        lanes = load(strip, at)
-        first = multiply_add(lanes, left.values[entry], first)
-        second = multiply_add(lanes, left.values[entry + apart], second)
-        at += 2 * width(strip)
-    return first, second
+@internal
+def _add_rows(
+    left: Samples, rows: NDArray, chunk: int, strip: NDArray, tile: NDArray, stride: int, rare: bool
+) -> None:
+    """Adds a chunk's products with a strip to the tile, each row against both of its halves."""
+    half, is_chunked = width(strip), left.starts.shape[1] > 3
+    for position in range(len(rows)):
+        if is_chunked:
+            _prefetch_chunk(left, rows[np.uint64(min(position + 2, len(rows) - 1))], chunk)
+        row, low, high = np.uint64(rows[position]), splat(strip, 0.0), splat(strip, 0.0)
+        for entry in entries(left, row, np.uint64(chunk), np.uint64(chunk + 1)):
+            slot, value = _slot(strip, feature_of(left, row, entry)), left.values[entry]
+            low = multiply_add(load(strip, slot), value, low)
+            high = multiply_add(load(strip, slot + np.uint64(half)), value, high)
+        at, offset = position * stride, left.offsets[row]
+        _add(tile, at, low, load(strip, 0) + offset, chunk, rare)
+        _add(tile, at + half, high, load(strip, half) + offset, chunk, rare)
 
 
-@inlined
-def _add(tile: NDArray, at: int, products: Any, offsets: Any, chunk: int) -> None:
-    store(tile, at, products + (offsets if chunk == 0 else load(tile, at)))
+@internal
+def _add_pairs(
+    left: Samples, rows: NDArray, chunk: int, strip: NDArray, tile: NDArray, stride: int
+) -> None:
+    """The same for full rows, two at a time against each half. They share its loads."""
+    half, is_chunked = width(strip), left.starts.shape[1] > 3
+    for position in range(0, len(rows), 2):
+        for ahead in range(position + 2, min(position + 4, len(rows)) * is_chunked):
+            _prefetch_chunk(left, rows[np.uint64(ahead)], chunk)
+        row, other = np.uint64(rows[position]), np.uint64(rows[position + 1])
+        apart = np.uint64(left.starts[other, 0] - left.starts[row, 0])
+        first = _slot(strip, np.uint64(left.starts[row, chunk] - left.starts[row, 0]))
+        for lane in range(0, 2 * half, half):
+            slot, upper, lower = np.int64(first) + lane, splat(strip, 0.0), splat(strip, 0.0)
+            for entry in entries(left, row, np.uint64(chunk), np.uint64(chunk + 1)):
+                upper = multiply_add(load(strip, slot), left.values[entry], upper)
+                lower = multiply_add(load(strip, slot), left.values[entry + apart], lower)
+                slot += 2 * half
+            at, offsets = position * stride + lane, load(strip, lane)
+            _add(tile, at, upper, offsets + left.offsets[row], chunk, False)
+            _add(tile, at + stride, lower, offsets + left.offsets[other], chunk, False)
 
 
 @compiled
@@ -167,28 +174,17 @@ def fill_tile(
 
     `panel` holds the packed `columns`. An entry does not depend on the tile that it falls in.
     """
-    half, lanes, n_chunks = width(tile), 2 * width(tile), left.starts.shape[1] - 1
-    stride = (len(columns) + lanes - 1) // lanes * lanes
-    n_paired = len(rows) // 2 * 2 if left.is_full else 0
+    lanes, stride = 2 * width(tile), _padded(len(columns), tile)
+    has_rare = len(panel.rare.starts) > 0
+    for position in range(len(rows) * has_rare):
+        write_products(left, rows[position], panel.rare, tile[position * stride :][:stride])
+    n_paired = len(rows) // 2 * 2 * left.is_full
     for first in range(0, stride, lanes):
-        strip = panel.strips[first // lanes]
-        for chunk in range(n_chunks):
-            for position in range(0, n_paired, 2):
-                row, other = rows[position], rows[position + 1]
-                for ahead in range(position + 2, min(position + 4, len(rows)) * (n_chunks > 1)):
-                    _prefetch_chunk(left, rows[ahead], chunk)
-                for lane in range(0, lanes, half):
-                    at, offsets = position * stride + first + lane, load(strip, lanes + lane)
-                    products = _pair_products(left, row, other, chunk, strip, lane)
-                    _add(tile, at, products[0], offsets + left.offsets[row], chunk)
-                    _add(tile, at + stride, products[1], offsets + left.offsets[other], chunk)
-            for position in range(n_paired, len(rows)):
-                row, at = rows[position], position * stride + first
-                if n_chunks > 1 and position + 2 < len(rows):
-                    _prefetch_chunk(left, rows[position + 2], chunk)
-                low, high = _row_products(left, row, chunk, strip, panel)
-                _add(tile, at, low, load(strip, lanes) + left.offsets[row], chunk)
-                _add(tile, at + half, high, load(strip, lanes + half) + left.offsets[row], chunk)
+        strip, rest = panel.strips[first // lanes], tile[n_paired * stride + first :]
+        for chunk in range(left.starts.shape[1] - 2):
+            if n_paired:
+                _add_pairs(left, rows[:n_paired], chunk, strip, tile[first:], stride)
+            _add_rows(left, rows[n_paired:], chunk, strip, rest, stride, has_rare)
 
     for position in range(len(rows)):
         row = rows[position]
@@ -213,20 +209,32 @@ def write_rows(
     matrix: NDArray,
     destinations: NDArray,
     first_column: int,
+    lead: int,
 ) -> None:
-    """matrix[destinations, first_column:] = K(rows, columns), padded to whole strips."""
-    half = width(tile)
-    for first in range(0, len(columns), 2 * half):
-        strip = columns[first : first + 2 * half]
-        pack(right, strip, panel)
-        for start in range(0, len(rows), BATCH):
+    """matrix[destinations, first_column:] = K(rows, columns), padded to whole strips.
+
+    The row at position p may stop after the column at position p + `lead`.
+    """
+    step = len(panel.strips) * 2 * width(tile)
+    for first in range(0, len(columns), step):
+        pack(right, columns[first : first + step], panel)
+        for start in range(max(0, first - lead), len(rows), BATCH):
             batch = rows[start : start + BATCH]
-            fill_tile(function, left, batch, right, strip, panel, tile)
+            wanted = columns[first : min(first + step, start + BATCH + lead)]
+            fill_tile(function, left, batch, right, wanted, panel, tile)
+            stride = _padded(len(wanted), tile)
             for position in range(len(batch)):
                 at = destinations[start + position] * matrix.shape[1] + first_column + first
-                store(matrix, at, load(tile, 2 * half * position))
-                store(matrix, at + half, load(tile, 2 * half * position + half))
-        _release_slots(right, strip, panel)
+                for lane in range(0, stride, width(tile)):
+                    store(matrix, at + lane, load(tile, position * stride + lane))
+
+
+@inlined
+def _skip(weights: Weights, output: int, term: int, row: int) -> int:
+    """The output's first term, from `term` on, that is not before `row`."""
+    while term < weights.starts[output + 1] and weights.positions[term] < row:
+        term += 1
+    return term
 
 
 @compiled
@@ -242,29 +250,31 @@ def weigh_rows(
     cursors: NDArray,
     sums: NDArray,
     first_column: int,
+    first_row: int,
 ) -> None:
-    """sums[:, first_column:] += weights @ K(rows, columns), in float64, padded to whole strips."""
-    lanes = 2 * width(tile)
-    for first in range(0, len(columns), lanes):
-        strip = columns[first : first + lanes]
-        pack(right, strip, panel)
+    """sums[:, first_column:] += weights @ K(rows, columns), in float64, padded to whole strips.
+
+    The rows before `first_row` are left out. `cursors` is scratch memory, one for each output.
+    """
+    step = len(panel.strips) * 2 * width(tile)
+    for first in range(0, len(columns), step):
+        packed = columns[first : first + step]
+        pack(right, packed, panel)
+        stride = _padded(len(packed), tile)
         for output in range(len(cursors)):
-            cursors[output] = weights.starts[output]
-        for start in range(0, len(rows), BATCH):
-            fill_tile(function, left, rows[start : start + BATCH], right, strip, panel, tile)
+            cursors[output] = _skip(weights, output, weights.starts[output], first_row)
+        for start in range(first_row, len(rows), BATCH):
+            fill_tile(function, left, rows[start : start + BATCH], right, packed, panel, tile)
             for output in range(len(cursors)):
-                begin = end = cursors[output]
-                while end < weights.starts[output + 1] and weights.positions[end] < start + BATCH:
-                    end += 1
-                cursors[output] = end
-                for lane in range(0, lanes if end > begin else 0, 2 * DOUBLES):
+                begin = cursors[output]
+                cursors[output] = end = _skip(weights, output, begin, start + BATCH)
+                for lane in range(0, stride if end > begin else 0, 2 * DOUBLES):
                     at = output * sums.shape[1] + first_column + first + lane
                     low, high = load(sums, at), load(sums, at + DOUBLES)
                     for term in range(np.uint64(begin), np.uint64(end)):
-                        source = (weights.positions[term] - start) * lanes + lane
+                        source = (weights.positions[term] - start) * stride + lane
                         weight = weights.values[term]
                         low = multiply_add(load_double(tile, source), weight, low)
                         high = multiply_add(load_double(tile, source + DOUBLES), weight, high)
                     store(sums, at, low)
                     store(sums, at + DOUBLES, high)
-        _release_slots(right, strip, panel)

@@ -31,8 +31,8 @@ from fastsmo._models.probability import probabilities
 from fastsmo._models.reserve import Kept
 from fastsmo._models.training import Task
 from fastsmo._solvers import formulations
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.problem import Problem
 from fastsmo._solvers.workers import Workers

@@ -26,9 +26,9 @@ from fastsmo._models.progress import Progress
 from fastsmo._models.seeds import Seeds
 from fastsmo._models.training import Task, gram_for, train
 from fastsmo._solvers.decomposition import Settings
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import Gram, StoredGram
 from fastsmo._solvers.kernel import KINDS, Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, as_dense
 from fastsmo._solvers.problem import Stop
 from fastsmo._solvers.workers import Workers

@@ -21,9 +21,9 @@ from fastsmo._models.linear import one_vs_rest, train_linear
 from fastsmo._models.model import KernelModel
 from fastsmo._models.multiclass import best_of_rest, by_class
 from fastsmo._models.progress import Progress
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram
 from fastsmo._solvers.kernel import KINDS
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.blas import serial_blas
 from fastsmo._solvers.linear.design import Design
 from fastsmo._solvers.linear.landmarks import LandmarkDesign

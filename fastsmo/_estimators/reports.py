@@ -50,7 +50,7 @@ def warn_if_identity(gram: Gram, machines: list[Machine]) -> None:
     if not (isinstance(gram, ComputedGram) and gram.kernel.name == "rbf" and n_rows >= FEWEST_ROWS):
         return
     is_mostly_support = 2 * sum(len(machine.support) for machine in machines) > n_rows
-    if is_mostly_support and neighbour_mass(gram) < IDENTITY_MASS:
+    if is_mostly_support and neighbour_mass(gram, IDENTITY_MASS) < IDENTITY_MASS:
         warnings.warn(
             f"The RBF kernel is all but the identity at gamma={gram.kernel.gamma:.3g}: no row is "
             "near another, so the model memorises the training rows and gives all others the same "

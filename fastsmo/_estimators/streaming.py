@@ -13,8 +13,8 @@ from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._models.machine import Machine
 from fastsmo._models.reserve import Kept, choose_reserve, stack
 from fastsmo._models.seeds import Seeds
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.workers import Workers
 

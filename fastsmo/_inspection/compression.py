@@ -15,8 +15,8 @@ from fastsmo._inspection.pipelines import unwrap_kernel_model
 from fastsmo._models import multiclass
 from fastsmo._models.model import KernelModel
 from fastsmo._models.reserve import stack
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.blas import serial_blas
 from fastsmo._solvers.linear.landmarks import REDUNDANT, LandmarkDesign
 from fastsmo._solvers.linear.systems import solve_explicit

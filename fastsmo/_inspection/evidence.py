@@ -13,9 +13,8 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from fastsmo._estimators.validation import check_targets, check_weights
 from fastsmo._inspection.optimality import Optimality, examine
-from fastsmo._models.gamma import neighbour_mass
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram, Gram, StoredGram
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.gram import LinearGram
 from fastsmo._solvers.matrix import Matrix, spread_evenly
 from fastsmo._solvers.workers import Workers
@@ -160,10 +159,6 @@ class Evidence:
             return self.X[np.ix_(rows, rows)].astype(float)
         sample = ComputedGram(self.X[rows], gram.layout, gram.kernel, np.float64, gram.workers)
         return sample.stored().matrix[:, : len(rows)]
-
-    @cached_property
-    def neighbour_mass(self) -> float:
-        return neighbour_mass(self.gram)
 
     def _predict(self, svm: Any, X: Matrix) -> NDArray:
         def answer(rows: Matrix) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from fastsmo._inspection.evidence import NOISE, Evidence
-from fastsmo._models.gamma import natural_gamma
+from fastsmo._models.gamma import natural_gamma, neighbour_mass
 
 SWAMPING = 20  # the widest column's spread over a middling one's; its square is what distances see
 FEWEST_NEIGHBOURS = 0.3  # a row's kernel values with all the others, added up
@@ -85,7 +85,8 @@ def _gamma(evidence: Evidence) -> Iterator[Finding]:
         return
     natural, typical = natural_gamma(evidence.X), float(evidence.kernel_sample.mean())
     remedy = f"Try gamma={natural:.2g}, or let SVMSearchCV choose."
-    if kernel.gamma > 2 * natural and evidence.neighbour_mass < FEWEST_NEIGHBOURS:
+    mass = neighbour_mass(evidence.gram, FEWEST_NEIGHBOURS)
+    if kernel.gamma > 2 * natural and mass < FEWEST_NEIGHBOURS:
         message = (
             f"At gamma={kernel.gamma:.3g} the Gram matrix is nearly the identity: the model "
             "memorises its rows, and gives all others the same value."

@@ -46,8 +46,10 @@ def natural_gamma(X: Matrix) -> float:
     return float(1 / spread) if spread > 0 else 1.0
 
 
-def neighbour_mass(gram: Gram) -> float:
-    """A typical row's kernel values with all the other rows, added up."""
-    n_rows = len(gram.diagonal)
-    sums = gram.product(np.arange(n_rows), np.ones(n_rows), spread_evenly(n_rows, 32))
-    return float(np.median(sums)) - 1
+def neighbour_mass(gram: Gram, enough: float) -> float:
+    """A typical row's RBF values with the other rows, added up until they reach `enough`."""
+    n_rows, mass = len(gram.diagonal), 0.0
+    for rows in (probe := spread_evenly(n_rows, 32)), np.arange(n_rows):
+        if mass < enough:
+            mass = float(np.median(gram.product(rows, np.ones(len(rows)), probe))) - 1
+    return mass

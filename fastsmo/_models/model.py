@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._models.machine import Machine
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.expansion import Expansion
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, as_dense
 from fastsmo._solvers.workers import Workers
 

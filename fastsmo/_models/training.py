@@ -11,9 +11,9 @@ from fastsmo._models.machine import Machine, finish, margin_of
 from fastsmo._models.progress import Progress
 from fastsmo._solvers.batch import LARGEST_SMALL, solve_batch
 from fastsmo._solvers.decomposition import FRESH_DEAR, Decomposition, Settings, with_cache
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import DEAR_ENTRY_SECONDS, ComputedGram, Gram
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.blas import serial_blas
 from fastsmo._solvers.linear.gram import LinearGram, suits_linear_methods
 from fastsmo._solvers.matrix import Matrix

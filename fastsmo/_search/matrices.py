@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.kernels import apply_kernel
 from fastsmo._models.training import Task, gram_for
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import STREAM_SECONDS, ComputedGram, Gram, StoredGram
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.workers import Workers
 

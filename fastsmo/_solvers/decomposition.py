@@ -32,7 +32,7 @@ from fastsmo._solvers.shrinking import PART_SIZE, Shrinker
 
 BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
 FRESH = 1024  # new variables in a block, when their rows are made only on demand
-FRESH_DEAR = 256  # the same, when each costs a dear row of the block at once
+FRESH_DEAR = 256  # at least, when each costs a dear row of the block at once
 SAMPLES_PER_FRESH = 24  # a round costs a pass over all samples, so many samples want fewer rounds
 BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others will disturb it
 THRASHING_BLOCK_GAP = 0.02
@@ -163,7 +163,9 @@ class Decomposition:
     def _improve(self, gap: float, goal: float) -> bool:
         """Solves one block. False if rounding or overflow kept it from moving."""
         problem, beta = self.problem, self.variables.beta
-        fresh, share = FRESH_DEAR if self.gram.is_dear else FRESH, BLOCK_GAP
+        fresh, share = FRESH, BLOCK_GAP
+        if self.gram.is_dear:
+            fresh = min(FRESH, max(FRESH_DEAR, len(problem.samples) // SAMPLES_PER_FRESH))
         if isinstance(self.gram, RowCache):
             if self.gram.is_thrashing:  # each move costs a whole row, so blocks must settle more
                 fresh, share = FRESH, THRASHING_BLOCK_GAP
@@ -224,6 +226,7 @@ class Decomposition:
                 self.spread,
                 ranks,
                 counts,
+                np.zeros((len(counts), 2)),
                 chosen,
             )
 

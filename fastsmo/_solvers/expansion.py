@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Rows
 from fastsmo._compiled.tiles import Panel, Weights, fill_tile, pack
-from fastsmo._solvers.encoding import Encoder, Layout
+from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, rows_of
 from fastsmo._solvers.precision import error_norm, suits_single
 from fastsmo._solvers.tiling import Tiling, one_output, padded
-from fastsmo._solvers.workers import Workers, aligned_empty
+from fastsmo._solvers.workers import Workers
 
 FEW_VECTORS = 256  # float32 would save less than its checks cost
 FEW_ROWS = 12  # these would leave most of a strip's lanes empty, so the vectors take the lanes
@@ -26,14 +27,12 @@ class _Encoded:
     def __init__(self, encoder: Encoder, vectors: Matrix, workers: Workers) -> None:
         self.tiling, self.everything = Tiling(encoder), np.arange(vectors.shape[0])
         self.samples = encoder(rows_of(vectors), self.everything, workers)
-        self.panel_size = self.tiling.panel_size(len(self.everything))
-        self.has_panel = self.tiling.has_fixed_slots and (
-            encoder.layout.is_full or self.panel_size * encoder.dtype.itemsize <= PANEL_BYTES
-        )
+        n_bytes = len(self.everything) * self.tiling.column_bytes
+        self.has_panel = encoder.layout.is_full or n_bytes <= PANEL_BYTES
 
     @cached_property
     def panel(self) -> Panel:
-        panel = self.tiling.panel(aligned_empty(self.panel_size, self.tiling.dtype))
+        panel = self.tiling.panel(self.samples, self.everything, len(self.everything), Workers())
         pack(self.samples, self.everything, panel)
         return panel
 

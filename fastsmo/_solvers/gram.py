@@ -11,8 +11,9 @@ from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
 from fastsmo._compiled.kernels import LINEAR, apply_kernel
 from fastsmo._compiled.stored import add_rows, add_scattered, mirror
 from fastsmo._compiled.tiles import DOUBLES, pack
-from fastsmo._solvers.encoding import Encoder, Layout
+from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, read_only, rows_of
 from fastsmo._solvers.tiling import PADDING, Tiling, one_output, padded
 from fastsmo._solvers.workers import Workers
@@ -65,7 +66,7 @@ class ComputedGram:
         self.tiling = Tiling(Encoder(layout, kernel, dtype))
         self.samples = self.tiling.encoder(self.rows, np.arange(X.shape[0]), workers)
         self.sizes, self.units = self.tiling.encoder.rounding(self.samples)
-        self.is_dear = layout.entry_seconds > DEAR_ENTRY_SECONDS or not self.tiling.has_fixed_slots
+        self.is_dear = layout.entry_seconds > DEAR_ENTRY_SECONDS or layout.has_rare
 
     @cached_property
     def diagonal(self) -> NDArray:
@@ -96,13 +97,13 @@ class ComputedGram:
         if self.is_dear:
             self.write_block(members, np.arange(len(members)), rows)
             return Gathered(read_only(rows.matrix), members, members)  # never consulted
-        source = self.source_for_any(len(members))._replace(members=members)
-        pack(self.samples, members, source.panel)
-        return source
+        panel = self.tiling.panel(self.samples, members, len(members), self.workers)
+        pack(self.samples, members, panel)
+        return Computed(self.tiling.function, self.samples, members, panel)
 
     def source_for_any(self, size: int) -> Computed:
-        memory = self.workers.scratch("panel", self.tiling.panel_size(size), self.dtype)
-        return Computed(self.tiling.function, self.samples, NOBODY, self.tiling.panel(memory))
+        panel = self.tiling.panel(self.samples, np.arange(self.X.shape[0]), size, self.workers)
+        return Computed(self.tiling.function, self.samples, NOBODY, panel)
 
     def write_block(self, members: NDArray, wanted: NDArray, rows: BlockRows) -> None:
         """Makes a block's rows at the positions `wanted` now, in tiles and on all threads."""

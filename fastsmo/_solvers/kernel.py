@@ -1,5 +1,6 @@
 """A built-in kernel, and how it is folded into the samples that tiles multiply."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled import kernels
 from fastsmo._compiled.kernels import KernelFunction
-from fastsmo._compiled.samples import Frame
+from fastsmo._compiled.samples import Folding
 
 KINDS = {
     "linear": kernels.LINEAR,
@@ -15,7 +16,7 @@ KINDS = {
     "rbf": kernels.RBF,
     "sigmoid": kernels.SIGMOID,
 }
-LOG2_E = 1 / np.log(2)
+LOG2_E = 1 / math.log(2)
 # Past these offsets, rounding puts more than about 1e-4 and 1e-11 on an RBF exponent.
 FAR_OFFSET = {np.dtype(np.float32): -1e3, np.dtype(np.float64): -1e5}
 
@@ -33,20 +34,18 @@ class Kernel:
         far = FAR_OFFSET[dtype] if self.name == "rbf" else -np.inf
         return KernelFunction(KINDS[self.name], int(self.degree), far)
 
-    def frame(self, origin: NDArray, shifted: NDArray, chunk_width: int) -> Frame:
-        """The frame in which the kernel's argument is v.w + offset(v) + offset(w)."""
+    def folding(self, squared_origin: float) -> Folding:
+        """The samples for which the kernel's argument is v.w + offset(v) + offset(w)."""
         if self.name == "rbf":  # -γ|x - z|² log2(e) = v.w - |v|²/2 - |w|²/2
-            scale = float(np.sqrt(2 * self.gamma * LOG2_E))
-            return Frame(origin, shifted, scale, chunk_width, -0.5, 0.0, 0.0)
+            return Folding(math.sqrt(2 * self.gamma * LOG2_E), norm_weight=-0.5)
         if self.centred:
-            return Frame(origin, shifted, 1.0, chunk_width, 0.0, 0.0, 0.0)
+            return Folding(1.0)
         gamma, coef0 = (1.0, 0.0) if self.name == "linear" else (self.gamma, self.coef0)
         if self.name == "sigmoid":  # tanh is computed from a power of two
             gamma, coef0 = 2 * LOG2_E * gamma, 2 * LOG2_E * coef0
         # γ x.z + c = v.w + √γ v.o + √γ w.o + γ o.o + c, for the origin o
-        constant = float(gamma * np.square(origin[shifted[:-1]]).sum() + coef0) / 2
-        scale = float(np.sqrt(gamma))
-        return Frame(origin, shifted, scale, chunk_width, 0.0, scale, constant)
+        scale = math.sqrt(gamma)
+        return Folding(scale, origin_weight=scale, constant=(gamma * squared_origin + coef0) / 2)
 
     def rounding(self, extent: NDArray, sum_growth: float) -> tuple[NDArray, NDArray]:
         """Factors a and b, such that K(i, j) is off by about a[i] * b[j] units of rounding.

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.selection import Variables, find_clearance
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, spread_evenly
 from fastsmo._solvers.problem import Problem, middles
 from fastsmo._solvers.workers import Workers

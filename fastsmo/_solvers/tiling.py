@@ -1,9 +1,12 @@
 """Large pieces of the kernel matrix, cut into tasks for the compiled tiles."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.kernels import KernelFunction
+from fastsmo._compiled.rare import RareIndex
 from fastsmo._compiled.samples import Rows, Samples
 from fastsmo._compiled.tiles import (
     BATCH,
@@ -19,10 +22,14 @@ from fastsmo._solvers.workers import Workers, cut
 
 PADDING = 64  # the lanes of the widest strip; outputs are padded to a multiple
 PACKING_ROWS = 25  # packing a strip costs as much as this many rows of it
-TRIANGLE_SPANS = 16  # at least, since each computes its square on the diagonal in full
-FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
-FIXED_DENSITY = 1 / 32  # from here on, a strip has most features anyway
-NO_SLOTS = np.zeros(0, np.uint32)
+LONGEST_CALL = 0.1  # seconds; each call packs its columns again, and is deaf to Ctrl-C
+# A row looks up each of its rare values once for a panel, so such panels are wide: up to this
+# many columns, which is no power of two lest a tile's rows share their cache sets, or bytes.
+WIDEST_PANEL, LARGEST_PANEL = 2112, 2**23
+NO_INDEX = {
+    np.dtype(dtype): RareIndex(np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0, dtype))
+    for dtype in (np.float32, np.float64)
+}
 
 
 def padded(size: int, multiple: int = PADDING) -> int:
@@ -42,18 +49,27 @@ class Tiling:
         self.encoder, self.dtype, self.function = encoder, encoder.dtype, encoder.function
         self.lanes = STRIP_BYTES // self.dtype.itemsize
         self.seconds_per_entry = layout.entry_seconds * PADDING / self.lanes
-        self.has_fixed_slots = layout.n_features <= max(
-            FEW_FEATURES, layout.row_size / FIXED_DENSITY
+        self.column_bytes = (FIRST_SLOT + layout.n_slotted) * self.dtype.itemsize
+        self._widest = self.lanes
+        if layout.has_rare:
+            self._widest = max(self.lanes, min(WIDEST_PANEL, LARGEST_PANEL // self.column_bytes))
+            self._widest -= self._widest % self.lanes
+
+    def panel(self, samples: Samples, columns: NDArray, size: int, workers: Workers) -> Panel:
+        """Room to pack any `size` of the `columns`, in this thread's scratch memory."""
+        layout, n_strips = self.encoder.layout, -(-size // self.lanes)
+        strip_size = (FIRST_SLOT + layout.n_slotted) * self.lanes
+        strips = workers.scratch("strips", n_strips * strip_size, self.dtype).reshape(n_strips, -1)
+        if not layout.has_rare:
+            return Panel(strips, NO_INDEX[self.dtype])
+        lengths = samples.starts[columns, -1] - samples.starts[columns, -2]
+        room = int(np.sort(lengths)[-n_strips * self.lanes :].sum())
+        index = RareIndex(
+            workers.scratch("buckets", 2 + min(room // 2, 2 * layout.n_features), np.uint32),
+            workers.scratch("keys", room, np.uint64),
+            workers.scratch("postings", room, self.dtype),
         )
-        self._n_fixed = layout.n_features if self.has_fixed_slots else 0
-
-    def panel_size(self, n_columns: int) -> int:
-        return padded(n_columns) * (FIRST_SLOT + self._n_fixed)
-
-    def panel(self, memory: NDArray) -> Panel:
-        """Room to pack many columns at once, for rows that come one by one. Needs fixed slots."""
-        strips = memory.reshape(-1, (FIRST_SLOT + self._n_fixed) * self.lanes)
-        return Panel(strips, self._n_fixed, NO_SLOTS)
+        return Panel(strips, index)
 
     def weigh(
         self,
@@ -67,11 +83,12 @@ class Tiling:
         """weights @ K(left[rows], right[columns]), in float64."""
         sums = np.zeros((len(weights.starts) - 1, padded(len(columns))))
 
-        def task(span: slice) -> None:
-            tiles = self._tile_arguments(left, rows, right, columns[span], workers)
-            weigh_rows(*tiles, weights, np.empty(len(sums), np.intp), sums, span.start)
+        def call(piece: slice, span: slice) -> None:
+            tiles = self._tile_arguments(left, rows[: piece.stop], right, columns[span], workers)
+            cursors = np.empty(len(sums), np.intp)
+            weigh_rows(*tiles, weights, cursors, sums, span.start, piece.start)
 
-        workers.map(task, self._spans(len(rows) + len(weights.values) // 4, columns, workers))
+        self._share(call, len(rows), len(columns), len(weights.values) // 4, workers)
         return sums[:, : len(columns)]
 
     def weigh_matrix(
@@ -105,30 +122,43 @@ class Tiling:
     ) -> None:
         """matrix[destinations] = K(rows, columns). `triangle` may skip the upper triangle."""
 
+        def call(piece: slice, span: slice) -> None:
+            tiles = self._tile_arguments(samples, rows[piece], samples, columns[span], workers)
+            lead = piece.start - span.start if triangle else len(columns)
+            if lead + len(rows[piece]) > 0:
+                write_rows(*tiles, matrix, destinations[piece], span.start, lead)
+
+        self._share(call, len(rows), len(columns), 0, workers, is_uneven=triangle)
+
+    def _share(
+        self,
+        call: Callable[[slice, slice], None],
+        n_rows: int,
+        n_columns: int,
+        extra_rows: int,
+        workers: Workers,
+        *,
+        is_uneven: bool = False,
+    ) -> None:
+        """Each task takes a span of the columns, and calls for its rows a piece at a time."""
+        column_seconds = (n_rows + extra_rows + PACKING_ROWS) * self.seconds_per_entry
+        spans = workers.spans(n_columns, n_columns * column_seconds, self.lanes)
+        if len(spans) > 1 and self._widest > self.lanes:  # as few panels as keep all threads busy
+            n_spans = padded(-(-n_columns // self._widest), workers.n_threads * (1 + is_uneven))
+            spans = cut(n_columns, n_spans, self.lanes)
+
         def task(span: slice) -> None:
-            needed = slice(span.start * triangle, None)
-            tiles = self._tile_arguments(samples, rows[needed], samples, columns[span], workers)
-            write_rows(*tiles, matrix, destinations[needed], span.start)
+            n_pieces = 1 + int((span.stop - span.start) * column_seconds / LONGEST_CALL)
+            for piece in cut(n_rows, n_pieces, BATCH):
+                workers.check()
+                call(piece, span)
 
-        spans = self._spans(len(rows), columns, workers)
-        if triangle and len(spans) < TRIANGLE_SPANS:
-            spans = cut(len(columns), TRIANGLE_SPANS, self.lanes)
         workers.map(task, spans)
-
-    def _spans(self, n_rows: int, columns: NDArray, workers: Workers) -> list[slice]:
-        seconds = (n_rows + PACKING_ROWS) * len(columns) * self.seconds_per_entry
-        return workers.spans(len(columns), seconds, self.lanes)
 
     def _tile_arguments(
         self, left: Samples, rows: NDArray, right: Samples, columns: NDArray, workers: Workers
     ) -> tuple[KernelFunction, Samples, NDArray, Samples, NDArray, Panel, NDArray]:
-        slot_of, n_slots = NO_SLOTS, self._n_fixed
-        if not self.has_fixed_slots:
-            n_features = self.encoder.layout.n_features
-            slot_of = workers.keep(("slots", n_features), lambda: np.zeros(n_features, np.uint32))
-            longest = (right.starts[columns, -1] - right.starts[columns, 0]).max()
-            n_slots = min(n_features, min(self.lanes, len(columns)) * longest)
-        strip = workers.scratch("strip", (FIRST_SLOT + n_slots) * self.lanes, self.dtype)
-        tile = workers.scratch("tile", BATCH * self.lanes, self.dtype)
-        panel = Panel(strip[None], self._n_fixed, slot_of)
+        size = min(len(columns), self._widest)
+        panel = self.panel(right, columns, size, workers)
+        tile = workers.scratch("tile", BATCH * padded(size, self.lanes), self.dtype)
         return self.function, left, rows, right, columns, panel, tile

@@ -3,9 +3,10 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastsmo._solvers.encoding import Layout
+from fastsmo._solvers import tiling
 from fastsmo._solvers.gram import ComputedGram
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.workers import Workers
 from tests import naive, samples
 
@@ -15,10 +16,17 @@ SHAPES = {
     "one-hot": lambda: samples.one_hot(150)[0],
     "half empty": lambda: np.maximum(samples.blobs(90, 400)[0], 0.3) - 0.3,
     "text": lambda: samples.documents(170)[0],
+    "hashed text": lambda: spaced_out(samples.documents(100)[0], 16),
+    "shifted text": lambda: samples.documents(120, 900, 8)[0].toarray() + np.arange(900) % 3 / 8,
+    "only rare words": lambda: sp.random(150, 4000, 0.003, "csr", random_state=0),
     "full csr": lambda: sp.csr_matrix(samples.blobs(70, 9)[0] + 3),
     "one row": lambda: np.array([[1.0, 2.0]]),
     "all zero": lambda: sp.csr_matrix((5, 700)),
 }
+
+
+def spaced_out(X, step):
+    return sp.csr_matrix((X.data, X.indices * step, X.indptr), (X.shape[0], X.shape[1] * step))
 
 
 def whole(X, kernel, dtype, n_jobs=2):
@@ -55,11 +63,29 @@ def test_products_use_the_very_same_entries(shape, dtype):
     assert_allclose(gram.exact_product(rows, weights, columns), exact, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("shape", ["narrow", "one-hot", "half empty", "text"])
+@pytest.mark.parametrize("shape", ["narrow", "one-hot", "half empty", "text", "shifted text"])
 def test_storage_does_not_change_a_single_bit(shape):
     X = naive.dense(SHAPES[shape]())
     as_dense, as_csr = (whole(M, Kernel("rbf", 0.1), np.float64)[1] for M in (X, sp.csr_matrix(X)))
     assert_array_equal(as_dense, as_csr)
+
+
+@pytest.mark.parametrize("shape", ["text", "hashed text", "shifted text", "only rare words"])
+def test_wide_rows_have_rare_features(shape):
+    layout = Layout.of(SHAPES[shape]())
+    assert layout.n_slotted < layout.n_features / 10
+
+
+@pytest.mark.parametrize("shape", ["narrow", "text"])
+def test_many_panels_and_short_calls_give_the_same_entries(shape, monkeypatch):
+    X = samples.documents(700)[0] if shape == "text" else samples.blobs(700, 3)[0]
+    expected = whole(X, Kernel("rbf", 0.1), np.float32)[1]
+    monkeypatch.setattr(tiling, "WIDEST_PANEL", 192)
+    monkeypatch.setattr(tiling, "LONGEST_CALL", 1e-6)
+    gram, matrix = whole(X, Kernel("rbf", 0.1), np.float32)
+    assert_array_equal(matrix, expected)
+    gram.workers, rows, weights = Workers(1), np.arange(700), np.cos(np.arange(700))
+    assert_allclose(gram.product(rows, weights, rows), weights @ expected, rtol=0, atol=1e-12)
 
 
 def test_standardised_categories_count_as_sparse():

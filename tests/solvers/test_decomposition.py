@@ -6,9 +6,9 @@ from fastsmo._models.machine import Machine, margin_of
 from fastsmo._solvers import block, formulations
 from fastsmo._solvers.cache import RowCache
 from fastsmo._solvers.decomposition import Decomposition, Settings
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.problem import Stop
 from fastsmo._solvers.workers import Workers
 from tests import naive, samples

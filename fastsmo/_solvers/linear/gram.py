@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Rows
-from fastsmo._solvers.encoding import Layout
 from fastsmo._solvers.gram import ComputedGram
 from fastsmo._solvers.kernel import Kernel
+from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.design import RowDesign
 from fastsmo._solvers.linear.loss import RowLoss, make_terms
 from fastsmo._solvers.linear.methods import Goal, minimise

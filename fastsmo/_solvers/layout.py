@@ -1,0 +1,126 @@
+"""What a probe of the rows says about all of them: each feature's origin, and which are rare.
+
+Where a quarter of a feature's values are equal, that value is its origin, so one-hot columns and
+blank pixels cost nothing even after standardising. Elsewhere it is the median, which keeps the
+digits of data far from zero. No choice here depends on the kernel, or on how X is stored.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from fastsmo._compiled.moments import find_origins
+from fastsmo._compiled.samples import Frame
+from fastsmo._solvers.matrix import Matrix, as_dense, spread_evenly
+
+PROBE_ROWS = 64  # enough to tell a common value from the others
+FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
+SLOTTED_DENSITY = 1 / 32  # from here on, a strip has most features anyway
+RARE_SHARE = 1 / 16  # of the rows; a feature in fewer is cheaper in an index than in a slot
+RARITY_PROBE_ROWS = 256  # enough to measure that share
+CHUNK_FEATURES = 96  # their slots fill 24 KB, which stays in L1
+CHUNK_VALUES = 48  # a shorter loop over a row's values would be mostly overhead
+SECONDS_PER_ENTRY = 0.55e-9  # for the kernel function and the sum
+SECONDS_PER_PRODUCT = 0.04e-9  # more, for each stored value of the row
+PAST_ALL_FEATURES = np.array([np.iinfo(np.int64).max])
+
+
+@dataclass(frozen=True)
+class Layout:
+    origin: NDArray
+    shifted: NDArray  # the features where it is not zero
+    row_size: float  # values that a row has left after the shift
+    is_rare: NDArray | None = None  # for each feature, if any is
+    rare_size: float = 0.0  # a row's values in such features
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Layout":
+        origin, row_size = _find_origin(X)
+        if X.shape[1] <= max(FEW_FEATURES, row_size / SLOTTED_DENSITY):
+            return cls(origin, origin.nonzero()[0], row_size)
+        shares = _shares_off_origin(X, origin)
+        is_rare = shares < RARE_SHARE
+        return cls(origin, origin.nonzero()[0], shares.sum(), is_rare, shares[is_rare].sum())
+
+    @cached_property
+    def n_features(self) -> int:
+        return len(self.origin)
+
+    @cached_property
+    def n_slotted(self) -> int:
+        return self.n_features - (0 if self.is_rare is None else int(self.is_rare.sum()))
+
+    @cached_property
+    def has_rare(self) -> bool:
+        return self.n_slotted < self.n_features
+
+    @cached_property
+    def is_full(self) -> bool:
+        """Whether to keep the zeros: a full row needs no indices, and runs 1.5 times as fast."""
+        return 1.5 * self.row_size >= self.n_features and not self.has_rare
+
+    @cached_property
+    def n_chunks(self) -> int:
+        """The slots are taken in chunks, so that a strip's share stays in cache."""
+        n_values = self.n_features if self.is_full else self.row_size - self.rare_size
+        return max(1, min(-(-self.n_slotted // CHUNK_FEATURES), round(n_values / CHUNK_VALUES)))
+
+    @cached_property
+    def frame(self) -> Frame:
+        numbers, numbered_origin = np.arange(self.n_features, dtype=np.uint32), self.origin
+        if self.is_rare is not None:
+            order = np.argsort(self.is_rare, kind="stable")
+            numbers[order], numbered_origin = numbers.copy(), self.origin[order]
+        shifted = np.arange(self.n_features) if self.is_full else self.shifted
+        bounds = [chunk * self.n_slotted // self.n_chunks for chunk in range(self.n_chunks + 1)]
+        return Frame(
+            self.origin,
+            np.concatenate([shifted, PAST_ALL_FEATURES]),
+            numbers,
+            numbered_origin,
+            np.array([*bounds, self.n_features]),
+        )
+
+    @cached_property
+    def entry_seconds(self) -> float:
+        """About the time of one kernel entry in float32."""
+        return SECONDS_PER_ENTRY + SECONDS_PER_PRODUCT * self.row_size
+
+    @cached_property
+    def sum_growth(self) -> float:
+        """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
+        n_sums = self.n_chunks + self.has_rare
+        return 1 + 0.5 * float(np.sqrt(self.row_size / n_sums**2 + n_sums))
+
+
+def _find_origin(X: Matrix) -> tuple[NDArray, float]:
+    """Each feature's origin, and how many values of a row differ from theirs."""
+    n_rows, n_features = X.shape
+    # A probe of a few wide rows must stay cheap beside their few kernel entries.
+    probe = X[spread_evenly(n_rows, min(PROBE_ROWS, max(8, n_rows // 8)))]
+    size = probe.shape[0]
+    common = max(2, size // 4)
+    features: NDArray | slice = slice(None)
+    n_elsewhere = 0
+    if not isinstance(probe, np.ndarray):  # only nearly full columns can have an origin
+        features, counts = np.unique(probe.indices[probe.data != 0], return_counts=True)
+        nearly_full = counts > size - common
+        features, n_elsewhere = features[nearly_full], counts[~nearly_full].sum()
+    ordered = np.array(as_dense(probe[:, features]).T, np.float64, order="C")
+    ordered.sort()
+    origin, found = np.zeros(n_features), np.empty(len(ordered))
+    n_left = n_elsewhere + find_origins(ordered, common, found)
+    origin[features] = found
+    return origin, n_left / size
+
+
+def _shares_off_origin(X: Matrix, origin: NDArray) -> NDArray:
+    """For each feature, the share of the rows that differ from its origin."""
+    probe = sp.csr_array(X[spread_evenly(X.shape[0], RARITY_PROBE_ROWS)])
+    features, size = probe.indices, probe.shape[0]
+    # Unstored zeros differ from an origin that is not zero, so there the equal values count.
+    changes = (probe.data != origin[features]).astype(float) - (origin[features] != 0)
+    return (origin != 0) + np.bincount(features, changes, len(origin)) / size

@@ -39,6 +39,7 @@ THRASHING_BLOCK_GAP = 0.02
 # The worst violators lie close together, and a few steps mend them all. So while variables mostly
 # jump to their bounds, up to this share of a block is drawn from all over.
 MOST_SPREAD = 0.9
+EVERY = 2**40  # as a number of violators
 AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
 BLOCK_AIM = 0.98  # the same within a block, so that a violation seen outside is seen inside
 RUNAWAY = 1e100  # a β this large has overflowed in all but name
@@ -76,7 +77,8 @@ class Decomposition:
             problem.target, problem.lower, problem.upper, problem.group, beta, output
         )
         self.extremes = np.empty((problem.n_groups, 2))
-        self.free = np.zeros(0, np.intp)  # the last block's free variables
+        # The start's free variables, and later the last block's.
+        self.free = np.flatnonzero((beta > problem.lower) & (beta < problem.upper))
         self.spread = MOST_SPREAD
         self.n_steps = 0
         self.history: list[tuple[int, float]] = []
@@ -198,21 +200,26 @@ class Decomposition:
         return True
 
     def _choose_block(self, fresh: int) -> tuple[NDArray, bool]:
-        """The block's variables, and whether they are all the active ones."""
+        """The block's variables, and whether they are all that could violate."""
         active, n_samples = self.shrinker.active, len(self.problem.samples)
-        n_variables = len(self.variables.beta)
         most = math.isqrt(BLOCK_BYTES // self.gram.dtype.itemsize)
-        if len(active) * (n_variables // n_samples) <= min(most, len(self.free) + 2 * fresh):
-            return (np.arange(0, n_variables, n_samples)[:, None] + active).ravel(), True
-        chosen = np.zeros(n_variables, bool)
         is_active = np.zeros(n_samples, bool)
         is_active[active] = True
         kept = self.free[is_active[self.free % n_samples]]
+        if len(active) <= (room := min(most, len(kept) + 2 * fresh)):
+            members = self._add_violators(kept, EVERY, 0.0)
+            if len(members) <= room:
+                return members, True
         if len(kept) > most - fresh:
             kept = np.roll(kept, len(self.history) * (most - fresh))[: most - fresh]
-        chosen[kept] = True
         if not self.gram.is_dear:
             fresh = max(fresh, min(len(active) // SAMPLES_PER_FRESH, most - len(kept)))
+        return self._add_violators(kept, fresh, self.spread), False
+
+    def _add_violators(self, kept: NDArray, fresh: int, spread: float) -> NDArray:
+        active, n_variables = self.shrinker.active, len(self.variables.beta)
+        chosen = np.zeros(n_variables, bool)
+        chosen[kept] = True
         ranks, parts = np.empty(n_variables, np.uint16), self.shrinker.parts()
 
         def choose(part: slice) -> None:
@@ -223,7 +230,7 @@ class Decomposition:
                 active[part],
                 self.extremes,
                 quota,
-                self.spread,
+                spread,
                 ranks,
                 counts,
                 np.zeros((len(counts), 2)),
@@ -231,7 +238,7 @@ class Decomposition:
             )
 
         self.gram.workers.map(choose, parts)
-        return np.flatnonzero(chosen), False
+        return np.flatnonzero(chosen)
 
     def _update_from_block(
         self, members: NDArray, rows: BlockRows, moved: NDArray, change: NDArray

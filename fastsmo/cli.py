@@ -14,6 +14,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from fastsmo._demo import run_demo
 from fastsmo._estimators.validation import check_parameters
+from fastsmo._models.calibration import deal_folds
 from fastsmo.io._files import replacing
 from fastsmo.io._libsvm import KERNELS, TYPES, read_model, read_rows, write_model
 
@@ -196,9 +197,8 @@ def _read_data(path: str) -> tuple[Any, NDArray]:
 
 
 def _cross_validate(model: Any, X: Any, y: NDArray, n_folds: int) -> None:
-    order, fold_of = np.random.default_rng(0).permutation(len(y)), np.empty(len(y), int)
-    order = order[np.argsort(y[order], kind="stable")] if is_classifier(model) else order
-    fold_of[order] = np.arange(len(y)) % n_folds
+    labels = y if is_classifier(model) else np.zeros(len(y))
+    fold_of = deal_folds(labels, n_folds, np.random.default_rng(0))
     predicted = cross_val_predict(model, X, y, cv=PredefinedSplit(fold_of))
     accuracy = f"Accuracy = {100 * np.mean(predicted == y):g}%"
     for line in _errors(y, predicted) if is_regressor(model) else [accuracy]:

@@ -87,7 +87,7 @@ def coefficients(model: Any, *, ax: Any = None) -> Any:
     sizes = np.abs(as_dense(svm.dual_coef_)).max(axis=0)
     ranks = np.argsort(np.argsort(-sizes, kind="stable")) + 1
     for (name, own, marker), colour in zip(_kinds_of_vector(svm), COLOURS, strict=False):
-        ax.scatter(ranks[own], sizes[own], 14, colour, marker, label=name)
+        ax.scatter(ranks[own], sizes[own], 14, colour, marker=marker, label=name)
     ax.set(xlabel="support vector, by rank", ylabel="size of dual coefficient", ylim=(0, None))
     ax.set_title(f"{len(sizes):,} support vectors")
     if len(sizes):
@@ -281,7 +281,9 @@ def _draw_regions(ax: Any, plane: Plane, svm: Any, labels: NDArray) -> NDArray:
         if inside.max() > 0:
             ax.contourf(*grid, inside, [0, np.inf], colors=colour, alpha=0.18)
         name = names[at] if len(classes) <= MOST_IN_LEGEND else None
-        ax.scatter(*points[labels == label].T, size, colour, marker, linewidths=0, label=name)
+        ax.scatter(
+            *points[labels == label].T, size, colour, marker=marker, linewidths=0, label=name
+        )
     lines = [("boundary", [0], "-"), ("margins", [-1, 1], "--")][: 1 + is_classifier(svm)]
     for name, levels, style in lines if values is not None else []:
         ax.contour(*grid, values, levels, colors="black", linestyles=style, linewidths=1)

@@ -32,6 +32,7 @@ FIRST_SLOT = 1  # the one before holds the lanes' offsets
 DOUBLES = VECTOR_BYTES // 8
 LINE = 16  # float32 values in a cache line
 PREFETCHED = 64  # values of a chunk; a count that followed its length would be mispredicted
+ONE = np.uint64(1)  # a signed one would make an unsigned index a float
 AHEAD = 4  # samples that packing looks ahead
 
 
@@ -57,7 +58,7 @@ def _padded(n_columns: int, tile: NDArray) -> int:
 
 
 @inlined
-def _prefetch_chunk(samples: Samples, sample: int, chunk: int) -> None:
+def _prefetch_chunk(samples: Samples, sample: int, chunk: Index) -> None:
     """Chunks are too short for the processor to see them coming."""
     start = samples.starts[np.uint64(sample), np.uint64(chunk)]
     for ahead in range(0, PREFETCHED, LINE):
@@ -113,51 +114,70 @@ def _squared_distance(left: Samples, row: int, right: Samples, column: int) -> f
 
 
 @inlined
-def _add(tile: NDArray, at: int, products: Any, offsets: Any, chunk: int, has_rare: bool) -> None:
+def _add(tile: NDArray, at: int, products: Any, offsets: Any, chunk: Index, has_rare: bool) -> None:
     total = products + (load(tile, at) if chunk else offsets)
     store(tile, at, total + load(tile, at) if has_rare and chunk == 0 else total)
 
 
-@internal
-def _add_rows(
-    left: Samples, rows: NDArray, chunk: int, strip: NDArray, tile: NDArray, stride: int, rare: bool
-) -> None:
-    """Adds a chunk's products with a strip to the tile, each row against both of its halves."""
-    half, is_chunked = width(strip), left.starts.shape[1] > 3
-    for position in range(len(rows)):
-        if is_chunked:
-            _prefetch_chunk(left, rows[np.uint64(min(position + 2, len(rows) - 1))], chunk)
-        row, low, high = np.uint64(rows[position]), splat(strip, 0.0), splat(strip, 0.0)
-        for entry in entries(left, row, np.uint64(chunk), np.uint64(chunk + 1)):
-            slot, value = _slot(strip, feature_of(left, row, entry)), left.values[entry]
-            low = multiply_add(load(strip, slot), value, low)
-            high = multiply_add(load(strip, slot + np.uint64(half)), value, high)
-        at, offset = position * stride, left.offsets[row]
-        _add(tile, at, low, load(strip, 0) + offset, chunk, rare)
-        _add(tile, at + half, high, load(strip, half) + offset, chunk, rare)
+@inlined
+def _row_products(left: Samples, row: Index, chunk: Index, strip: NDArray) -> Any:
+    """One row against both halves of a strip."""
+    low = high = splat(strip, 0.0)
+    for entry in entries(left, row, chunk, chunk + ONE):
+        slot, value = _slot(strip, feature_of(left, row, entry)), left.values[entry]
+        low = multiply_add(load(strip, slot), value, low)
+        high = multiply_add(load(strip, slot + np.uint64(width(strip))), value, high)
+    return low, high
+
+
+@inlined
+def _pair_products(
+    left: Samples, row: Index, other: Index, chunk: Index, strip: NDArray, at: int
+) -> Any:
+    """Two full rows against the half of a strip that starts at lane `at`. They share its loads."""
+    first = second = splat(strip, 0.0)
+    apart = np.uint64(left.starts[other, 0] - left.starts[row, 0])
+    at += (FIRST_SLOT + left.starts[row, chunk] - left.starts[row, 0]) * 2 * width(strip)
+    for entry in entries(left, row, chunk, chunk + ONE):
+        lanes = load(strip, at)
+        first = multiply_add(lanes, left.values[entry], first)
+        second = multiply_add(lanes, left.values[entry + apart], second)
+        at += 2 * width(strip)
+    return first, second
 
 
 @internal
-def _add_pairs(
-    left: Samples, rows: NDArray, chunk: int, strip: NDArray, tile: NDArray, stride: int
-) -> None:
-    """The same for full rows, two at a time against each half. They share its loads."""
-    half, is_chunked = width(strip), left.starts.shape[1] > 3
-    for position in range(0, len(rows), 2):
-        for ahead in range(position + 2, min(position + 4, len(rows)) * is_chunked):
-            _prefetch_chunk(left, rows[np.uint64(ahead)], chunk)
-        row, other = np.uint64(rows[position]), np.uint64(rows[position + 1])
-        apart = np.uint64(left.starts[other, 0] - left.starts[row, 0])
-        first = _slot(strip, np.uint64(left.starts[row, chunk] - left.starts[row, 0]))
-        for lane in range(0, 2 * half, half):
-            slot, upper, lower = np.int64(first) + lane, splat(strip, 0.0), splat(strip, 0.0)
-            for entry in entries(left, row, np.uint64(chunk), np.uint64(chunk + 1)):
-                upper = multiply_add(load(strip, slot), left.values[entry], upper)
-                lower = multiply_add(load(strip, slot), left.values[entry + apart], lower)
-                slot += 2 * half
-            at, offsets = position * stride + lane, load(strip, lane)
-            _add(tile, at, upper, offsets + left.offsets[row], chunk, False)
-            _add(tile, at + stride, lower, offsets + left.offsets[other], chunk, False)
+def _add_rows(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride: int) -> None:
+    """Adds the slots' products and the offsets to the tile."""
+    half, n_chunks, has_rare = width(tile), left.starts.shape[1] - 2, len(panel.rare.starts) > 0
+    for first in range(0, stride, 2 * half):
+        strip = panel.strips[first // (2 * half)]
+        for chunk in range(np.uint64(n_chunks)):
+            for position in range(len(rows)):
+                if n_chunks > 1:
+                    _prefetch_chunk(left, rows[np.uint64(min(position + 2, len(rows) - 1))], chunk)
+                row, at = np.uint64(rows[position]), position * stride + first
+                low, high = _row_products(left, row, chunk, strip)
+                _add(tile, at, low, load(strip, 0) + left.offsets[row], chunk, has_rare)
+                _add(tile, at + half, high, load(strip, half) + left.offsets[row], chunk, has_rare)
+
+
+@internal
+def _add_pairs(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride: int) -> None:
+    """The same, for an even number of full rows."""
+    half, n_chunks = width(tile), left.starts.shape[1] - 2
+    for first in range(0, stride, 2 * half):
+        strip = panel.strips[first // (2 * half)]
+        for chunk in range(np.uint64(n_chunks)):
+            for position in range(0, len(rows), 2):
+                for ahead in range(position + 2, min(position + 4, len(rows)) * (n_chunks > 1)):
+                    _prefetch_chunk(left, rows[np.uint64(ahead)], chunk)
+                row, other = np.uint64(rows[position]), np.uint64(rows[position + 1])
+                for lane in range(0, 2 * half, half):
+                    at, offsets = position * stride + first + lane, load(strip, lane)
+                    upper, lower = _pair_products(left, row, other, chunk, strip, lane)
+                    _add(tile, at, upper, offsets + left.offsets[row], chunk, False)
+                    _add(tile, at + stride, lower, offsets + left.offsets[other], chunk, False)
 
 
 @compiled
@@ -174,17 +194,13 @@ def fill_tile(
 
     `panel` holds the packed `columns`. An entry does not depend on the tile that it falls in.
     """
-    lanes, stride = 2 * width(tile), _padded(len(columns), tile)
-    has_rare = len(panel.rare.starts) > 0
-    for position in range(len(rows) * has_rare):
+    stride, n_paired = _padded(len(columns), tile), len(rows) // 2 * 2 * left.is_full
+    for position in range(len(rows) if len(panel.rare.starts) else 0):
         write_products(left, rows[position], panel.rare, tile[position * stride :][:stride])
-    n_paired = len(rows) // 2 * 2 * left.is_full
-    for first in range(0, stride, lanes):
-        strip, rest = panel.strips[first // lanes], tile[n_paired * stride + first :]
-        for chunk in range(left.starts.shape[1] - 2):
-            if n_paired:
-                _add_pairs(left, rows[:n_paired], chunk, strip, tile[first:], stride)
-            _add_rows(left, rows[n_paired:], chunk, strip, rest, stride, has_rare)
+    if n_paired:
+        _add_pairs(left, rows[:n_paired], panel, tile, stride)
+    if n_paired < len(rows):
+        _add_rows(left, rows[n_paired:], panel, tile[n_paired * stride :], stride)
 
     for position in range(len(rows)):
         row = rows[position]

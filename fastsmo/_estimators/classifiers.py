@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,19 +24,17 @@ from fastsmo._estimators.streaming import Streaming
 from fastsmo._estimators.validation import check_batch_classes, check_classes, class_weights
 from fastsmo._models import multiclass
 from fastsmo._models.calibration import Calibration
-from fastsmo._models.machine import Machine
-from fastsmo._models.model import KernelModel
+from fastsmo._models.matches import Matches, Sides
+from fastsmo._models.model import KernelModel, Trained
 from fastsmo._models.probability import probabilities
 from fastsmo._models.reserve import Kept
-from fastsmo._models.training import Task
+from fastsmo._models.tasks import Tasks
 from fastsmo._solvers import formulations
-from fastsmo._solvers.kernel import Kernel
-from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.problem import Problem
+from fastsmo._solvers.stack import Stack
 from fastsmo._solvers.workers import Workers
 
-NEVER = -1e30  # the one-vs-rest value of a class that had no weight
 DAG_ENTRIES_PER_NODE = 10**6  # under this, visiting a node costs more than the entries it skips
 
 
@@ -118,37 +115,23 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             return np.log(self.predict_proba(X))
 
     @abstractmethod
-    def _problem(
-        self, samples: NDArray, positive: NDArray, weights: NDArray, by_class: NDArray
-    ) -> Problem: ...
+    def _problems(self, rows: Sides, weights: NDArray, by_class: NDArray) -> Stack:
+        """The weights are given for all training rows."""
 
     def _learn_targets(self, y: Any, weights: NDArray) -> NDArray:
         self.classes_, labels, self.class_weight_ = check_classes(self, y, weights)
         return labels
 
-    def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
+    def _tasks(self, targets: NDArray, weights: NDArray) -> Tasks:
         self._paired = self.multiclass != "ovr" or len(self.classes_) == 2
         by_class = self.class_weight_[targets]
-        weighted = np.flatnonzero(weights * by_class)
-        counts = np.bincount(targets[weighted], minlength=len(self.classes_))
-        sizes, self._live = counts.tolist(), counts > 0
-        by_label = weighted[np.argsort(targets[weighted], kind="stable")]
-        members = [
-            by_label[end - count : end] for count, end in zip(counts, counts.cumsum(), strict=True)
-        ]
-
-        def set_up(plus: int, minus: int | None) -> Problem:
-            rows = weighted if minus is None else np.concatenate([members[plus], members[minus]])
-            return self._problem(rows, targets[rows] == plus, weights[rows], by_class[rows])
-
-        def task(plus: int, minus: int | None) -> Task:
-            n_plus = sizes[plus]
-            n_minus = len(weighted) - n_plus if minus is None else sizes[minus]
-            if n_plus and n_minus:
-                return Task(partial(set_up, plus, minus), n_plus + n_minus)
-            return Task(None, intercept=1.0 if n_plus else NEVER if minus is None else -1.0)
-
-        return [task(*sides) for sides in multiclass.sides(len(self.classes_), self._paired)]
+        matches = Matches(targets, weights * by_class, len(self.classes_), paired=self._paired)
+        self._live = matches.counts > 0
+        return Tasks(
+            matches.sizes,
+            matches.walkovers,
+            lambda span: self._problems(matches.sides(span), weights, by_class),
+        )
 
     def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
         if not self.probability:
@@ -161,18 +144,10 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             return multiclass.to_dual_coef(model.coefficients, model.labels, len(self.classes_))
         return super()._dual_coef(model)
 
-    def _publish(
-        self,
-        X: Matrix,
-        kernel: Kernel | None,
-        layout: Layout | None,
-        machines: list[Machine],
-        targets: NDArray,
-        weights: NDArray,
-    ) -> None:
-        super()._publish(X, kernel, layout, machines, targets, weights)
-        sigmoids = np.array([machine.sigmoid for machine in machines if self.probability])
-        self.probA_, self.probB_ = (sigmoids.reshape(-1, 2) * self._libsvm_signs()).T.copy()
+    def _publish(self, trained: Trained) -> None:
+        super()._publish(trained)
+        sigmoids = trained.machines.sigmoids[: None if self.probability else 0]
+        self.probA_, self.probB_ = (sigmoids * self._libsvm_signs()).T.copy()
 
     def _libsvm_signs(self) -> NDArray:
         """Between a logit's slope and offset, and LIBSVM's A and B for the pair's first class."""
@@ -292,10 +267,10 @@ class SVC(Streaming, KernelClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def _problem(
-        self, samples: NDArray, positive: NDArray, weights: NDArray, by_class: NDArray
-    ) -> Problem:
-        return formulations.classification(samples, positive, self.C * weights * by_class)
+    def _problems(self, rows: Sides, weights: NDArray, by_class: NDArray) -> Stack:
+        costs = self.C * weights[rows.samples] * by_class[rows.samples]
+        whole = formulations.classification(rows.samples, rows.positive, costs)
+        return Stack(whole, rows.starts, np.ones(len(rows.starts) - 1))
 
     def _batch_targets(self, y: Any, classes: ArrayLike | None, n_rows: int) -> NDArray:
         known = self.classes_ if self.__sklearn_is_fitted__() else None
@@ -382,8 +357,10 @@ class NuSVC(KernelClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    def _problem(
-        self, samples: NDArray, positive: NDArray, weights: NDArray, by_class: NDArray
-    ) -> Problem:
-        total = self.nu * weights.sum()
-        return formulations.nu_classification(samples, positive, weights * by_class, total)
+    def _problems(self, rows: Sides, weights: NDArray, by_class: NDArray) -> Stack:
+        def problem(start: int, end: int) -> Problem:
+            own, positive = rows.samples[start:end], rows.positive[start:end]
+            costs, total = weights[own] * by_class[own], self.nu * weights[own].sum()
+            return formulations.nu_classification(own, positive, costs, total)
+
+        return Stack.of(*map(problem, rows.starts, rows.starts[1:]))

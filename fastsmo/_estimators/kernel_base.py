@@ -20,17 +20,17 @@ from fastsmo._estimators.predictor import KernelPredictor
 from fastsmo._estimators.reports import warn_if_identity, warn_if_unconverged
 from fastsmo._models.calibration import Calibration
 from fastsmo._models.gamma import resolve_kernel
-from fastsmo._models.machine import Machine
-from fastsmo._models.model import KernelModel
+from fastsmo._models.machines import Machines
+from fastsmo._models.model import KernelModel, Trained
 from fastsmo._models.progress import Progress
 from fastsmo._models.seeds import Seeds
-from fastsmo._models.training import Task, gram_for, train
+from fastsmo._models.tasks import Tasks
+from fastsmo._models.training import gram_for, train
 from fastsmo._solvers.decomposition import Settings
 from fastsmo._solvers.gram import Gram, StoredGram
 from fastsmo._solvers.kernel import KINDS, Kernel
 from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, as_dense
-from fastsmo._solvers.problem import Stop
 from fastsmo._solvers.workers import Workers
 
 HISTORY_POINTS = 100
@@ -88,7 +88,7 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         """The targets as numbers, one for each weight."""
 
     @abstractmethod
-    def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
+    def _tasks(self, targets: NDArray, weights: NDArray) -> Tasks:
         """The binary problems, on the rows with a weight."""
 
     def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
@@ -148,28 +148,27 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         seeds: Seeds | None,
     ) -> None:
         tasks, layout = self._tasks(targets, weights), None if kernel is None else Layout.of(X)
-        gram: Gram = (
-            StoredGram(X, workers)
-            if kernel is None or layout is None
-            else (gram_for(X, layout, kernel, tasks, self.tol, workers))
-        )
-        with Progress(self.verbose, type(self).__name__, len(tasks)) as progress:
+        if kernel and layout:
+            gram: Gram = gram_for(X, layout, kernel, tasks.sizes, self.tol, workers)
+        else:
+            gram = StoredGram(X, workers)
+        with Progress(self.verbose, type(self).__name__, len(tasks.sizes)) as progress:
             machines = self._solve(gram, tasks, targets, weights, seeds, progress)
         warn_if_identity(gram, machines)
         del gram  # makes room for the model's copy of its vectors
         workers.release()
-        self._publish(X, kernel, layout, machines, targets, weights)
+        self._publish(Trained(X, kernel, layout, targets, weights, machines))
         warn_if_unconverged(self, machines)
 
     def _solve(
         self,
         gram: Gram,
-        tasks: list[Task],
+        tasks: Tasks,
         targets: NDArray,
         weights: NDArray,
         seeds: Seeds | None,
         progress: Progress,
-    ) -> list[Machine]:
+    ) -> Machines:
         self._fitted_cost = float(getattr(self, "C", 1.0))
         if seeds is not None:
             tasks = seeds.sow(tasks, len(weights), self._fitted_cost)
@@ -177,25 +176,17 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         settings = Settings(float(self.tol), int(self.max_iter), bool(self.shrinking), cache_bytes)
         return train(gram, tasks, settings, progress, self._calibration(targets, weights))
 
-    def _publish(
-        self,
-        X: Matrix,
-        kernel: Kernel | None,
-        layout: Layout | None,
-        machines: list[Machine],
-        targets: NDArray,
-        weights: NDArray,
-    ) -> None:
+    def _publish(self, trained: Trained) -> None:
         """Sets every fitted attribute from the solved problems."""
-        labels = targets if hasattr(self, "classes_") else np.zeros(len(targets), np.intp)
-        self._adopt(KernelModel.of(X, kernel, layout, machines, labels, float(self.tol)))
-        is_bounded = np.zeros(len(targets), bool)
-        is_bounded[np.concatenate([machine.bounded for machine in machines])] = True
+        machines, is_classifier = trained.machines, hasattr(self, "classes_")
+        labels = trained.targets if is_classifier else np.zeros(len(trained.targets), np.intp)
+        self._adopt(KernelModel.of(trained, labels, float(self.tol)))
+        is_bounded = np.zeros(len(labels), bool)
+        is_bounded[machines.bounded] = True
         self._is_bounded = is_bounded[self._model.support]
-        steps = np.array([min(machine.n_steps, 2**31 - 1) for machine in machines], np.int32)
-        self.n_iter_: Any = steps if hasattr(self, "classes_") else int(steps[0])
-        self.kkt_gap_ = np.array([machine.gap for machine in machines])
-        self.objective_ = np.array([machine.objective for machine in machines])
-        self.fit_status_ = int(any(machine.stop is not Stop.CONVERGED for machine in machines))
-        history = machines[steps.argmax()].history
-        self.gap_history_ = history[:: -(len(history) // HISTORY_POINTS + 1)][::-1].copy()
+        steps = np.minimum(machines.n_steps, 2**31 - 1).astype(np.int32)
+        self.n_iter_: Any = steps if is_classifier else int(steps[0])
+        self.kkt_gap_, self.objective_ = machines.gaps, machines.objectives
+        self.fit_status_ = int(machines.stops.any())
+        step = len(machines.history) // HISTORY_POINTS + 1
+        self.gap_history_ = machines.history[::-step][::-1].copy()

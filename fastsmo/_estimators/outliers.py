@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin
 
-from fastsmo._estimators.constraints import (
-    NU,
-)
+from fastsmo._estimators.constraints import NU
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._models.model import KernelModel
-from fastsmo._models.training import Task
+from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.formulations import one_class
 
 
@@ -125,9 +123,9 @@ class OneClassSVM(OutlierMixin, KernelSVM):
     def _learn_targets(self, y: Any, weights: NDArray) -> NDArray:
         return np.zeros(len(weights))
 
-    def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
+    def _tasks(self, targets: NDArray, weights: NDArray) -> Tasks:
         rows = np.flatnonzero(weights)
-        return [Task(lambda: one_class(rows, weights[rows], self.nu), len(rows))]
+        return Tasks.single(len(rows), lambda: one_class(rows, weights[rows], self.nu))
 
     def _adopt(self, model: KernelModel) -> None:
         super()._adopt(model)

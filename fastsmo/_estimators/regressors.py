@@ -18,7 +18,7 @@ from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._estimators.streaming import Streaming
 from fastsmo._estimators.validation import check_targets
-from fastsmo._models.training import Task
+from fastsmo._models.tasks import Tasks
 from fastsmo._solvers import formulations
 from fastsmo._solvers.problem import Problem
 
@@ -41,9 +41,10 @@ class KernelRegressor(RegressorMixin, KernelSVM):
     def _learn_targets(self, y: Any, weights: NDArray) -> NDArray:
         return check_targets(self, y, len(weights), np.float64)
 
-    def _tasks(self, targets: NDArray, weights: NDArray) -> list[Task]:
+    def _tasks(self, targets: NDArray, weights: NDArray) -> Tasks:
         rows = np.flatnonzero(weights)
-        return [Task(lambda: self._problem(rows, targets[rows], weights[rows]), 2 * len(rows))]
+        y, weights = targets[rows], weights[rows]
+        return Tasks.single(2 * len(rows), lambda: self._problem(rows, y, weights))
 
 
 @documented

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo._models.gamma import IDENTITY_MASS, natural_gamma, neighbour_mass
-from fastsmo._models.machine import Machine
+from fastsmo._models.machines import Machines
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.linear.methods import Outcome
 from fastsmo._solvers.problem import Stop
@@ -16,12 +16,12 @@ SCALING = "Consider pre-processing your data with StandardScaler or MinMaxScaler
 FEWEST_ROWS = 20  # fewer may well be far apart
 
 
-def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
-    short = [machine for machine in machines if machine.stop is not Stop.CONVERGED]
-    if not short:
+def warn_if_unconverged(estimator: Any, machines: Machines) -> None:
+    if len(short := machines.stops.nonzero()[0]) == 0:
         return
-    worst = max(short, key=lambda machine: machine.gap)
-    if worst.stop is Stop.NO_MARGIN:
+    worst = short[machines.gaps[short].argmax()]
+    stop = Stop(machines.stops[worst])
+    if stop is Stop.NO_MARGIN:
         message = (
             "No margin was found at this nu: the classes overlap more than it allows, and the "
             "model is little better than a guess. Raise nu, or use SVC."
@@ -29,27 +29,28 @@ def warn_if_unconverged(estimator: Any, machines: list[Machine]) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return
     looser = "lower C" if hasattr(estimator, "C") else "raise nu"
-    if worst.stop is Stop.MAX_ITER:
+    if stop is Stop.MAX_ITER:
         cause, remedy = f"(max_iter={estimator.max_iter})", "raise max_iter"
-    elif worst.stop is Stop.TOO_SLOW:
-        cause, remedy = f"after {worst.n_steps} steps", f"{looser}, or set a higher max_iter"
+    elif stop is Stop.TOO_SLOW:
+        cause = f"after {machines.n_steps[worst]} steps"
+        remedy = f"{looser}, or set a higher max_iter"
     else:
         cause, remedy = "as float64 cannot resolve tol at this scale", f"{looser}, or raise tol"
     hard = getattr(estimator, "C", 0) == np.inf
     warnings.warn(
         f"Solver terminated early {cause}.  {SCALING} Scaling usually helps most; otherwise "
-        f"{remedy}. The KKT gap is {worst.gap:.1e}, for tol={estimator.tol}."
+        f"{remedy}. The KKT gap is {machines.gaps[worst]:.1e}, for tol={estimator.tol}."
         + (" With C=inf, the likely cause is that the data are not separable." if hard else ""),
         ConvergenceWarning,
         stacklevel=4,
     )
 
 
-def warn_if_identity(gram: Gram, machines: list[Machine]) -> None:
+def warn_if_identity(gram: Gram, machines: Machines) -> None:
     n_rows = len(gram.diagonal)
     if not (isinstance(gram, ComputedGram) and gram.kernel.name == "rbf" and n_rows >= FEWEST_ROWS):
         return
-    is_mostly_support = 2 * sum(len(machine.support) for machine in machines) > n_rows
+    is_mostly_support = 2 * len(machines.support) > n_rows
     if is_mostly_support and neighbour_mass(gram, IDENTITY_MASS) < IDENTITY_MASS:
         warnings.warn(
             f"The RBF kernel is all but the identity at gamma={gram.kernel.gamma:.3g}: no row is "

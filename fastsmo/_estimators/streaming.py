@@ -10,11 +10,10 @@ from sklearn.utils.metaestimators import available_if
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.kernel_base import KernelSVM
-from fastsmo._models.machine import Machine
+from fastsmo._models.model import Trained
 from fastsmo._models.reserve import Kept, choose_reserve, stack
 from fastsmo._models.seeds import Seeds
 from fastsmo._solvers.kernel import Kernel
-from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.workers import Workers
 
@@ -101,16 +100,9 @@ class Streaming(KernelSVM):
             raise ValueError("A compressed or imported model cannot learn any more. Call fit.")
         return self._kept
 
-    def _publish(
-        self,
-        X: Matrix,
-        kernel: Kernel | None,
-        layout: Layout | None,
-        machines: list[Machine],
-        targets: NDArray,
-        weights: NDArray,
-    ) -> None:
-        super()._publish(X, kernel, layout, machines, targets, weights)
+    def _publish(self, trained: Trained) -> None:
+        super()._publish(trained)
+        targets, weights = trained.targets, trained.weights
         support, counts = self._model.support, np.broadcast_to(self._counts, len(weights))
         is_spare = (weights > 0) & self._wants_reserve()
         is_spare[support] = False
@@ -127,7 +119,9 @@ class Streaming(KernelSVM):
             np.concatenate([counts[support], reserve_counts]),
             rows,
         )
-        self._reserve = X[spare].astype(float, copy=False) if kernel else self._model.vectors
+        self._reserve = self._model.vectors
+        if trained.kernel:
+            self._reserve = trained.X[spare].astype(float, copy=False)
 
     def _wants_reserve(self) -> bool:
         """A plain `fit` keeps one only where later batches could not do without it."""

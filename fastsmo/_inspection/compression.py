@@ -86,20 +86,19 @@ def _reduce(svm: Any, model: KernelModel, rows: Matrix, size: int, workers: Work
     )
     chosen = _choose(gram, svm._model, size, workers)
     n_classes = len(svm.n_support_)
-    sides: list[Any] = [(0, None)] * len(model.intercept)
-    predicted = np.zeros(0)
+    n_machines, pairs, predicted = len(model.intercept), None, np.zeros(0)
     if n_classes > 2 and getattr(svm, "_paired", False):  # a pair has its own vectors and rows
-        sides = multiclass.sides(n_classes, paired=True)
+        pairs = np.column_stack(multiclass.class_pairs(n_classes))
         predicted = np.concatenate(
             [svm._labels(rows[span], workers) for span in svm._batches(rows.shape[0])]
         )
-    coefficients, intercept = np.zeros((len(sides), len(chosen))), model.intercept.copy()
+    coefficients, intercept = np.zeros((n_machines, len(chosen))), model.intercept.copy()
 
     def refit(machine: int) -> None:
         own, near = np.arange(len(chosen)), np.arange(rows.shape[0])
-        if sides[machine][1] is not None:
-            own = np.flatnonzero(np.isin(model.labels[chosen], sides[machine]))
-            near = np.flatnonzero(np.isin(predicted, sides[machine]))
+        if pairs is not None:
+            own = np.flatnonzero(np.isin(model.labels[chosen], pairs[machine]))
+            near = np.flatnonzero(np.isin(predicted, pairs[machine]))
         terms = svm._model.coefficients[[machine]]
         if terms.nnz == 0:
             return
@@ -115,7 +114,7 @@ def _reduce(svm: Any, model: KernelModel, rows: Matrix, size: int, workers: Work
             gram, near, chosen[own], values, weights
         )
 
-    workers.map(refit, range(len(sides)))
+    workers.map(refit, range(n_machines))
     parts = model.support[chosen], model.labels[chosen], model.vectors[chosen]
     return KernelModel(model.kernel, *parts, sp.csr_array(coefficients), intercept, model.tol)
 

@@ -70,18 +70,17 @@ class Evidence:
         if isinstance(gram, LinearGram) and gram.kernel.centred:
             shifts = shifts + model.coef @ gram.layout.origin
         self.values, by_row = np.full(len(self.weights), np.nan), np.zeros(len(self.weights))
-        for index, task in enumerate(self.svm._tasks(self.targets, self.weights)):
-            if task.set_up:
-                problem, terms = task.set_up(), slice(*model.coefficients.indptr[index : index + 2])
-                rows, coefficients = (
-                    model.support[model.coefficients.indices[terms]],
-                    model.coefficients.data[terms],
-                )
-                values = gram.product(rows, coefficients, problem.samples) + shifts[index]
-                self.values[problem.samples] = values
-                by_row[rows] = coefficients
-                own, by_row[rows] = by_row[problem.samples], 0.0
-                results.append(examine(problem, own, values, shifts[index], self.svm.tol))
+        tasks = self.svm._tasks(self.targets, self.weights)
+        for index in tasks.sizes.nonzero()[0]:
+            problem = tasks.set_up(slice(index, index + 1)).whole
+            terms = slice(*model.coefficients.indptr[index : index + 2])
+            rows = model.support[model.coefficients.indices[terms]]
+            coefficients = model.coefficients.data[terms]
+            values = gram.product(rows, coefficients, problem.samples) + shifts[index]
+            self.values[problem.samples] = values
+            by_row[rows] = coefficients
+            own, by_row[rows] = by_row[problem.samples], 0.0
+            results.append(examine(problem, own, values, shifts[index], self.svm.tol))
         return results
 
     @cached_property

@@ -8,16 +8,26 @@ from numpy.typing import NDArray
 from fastsmo._compiled.folds import N_FOLDS, Folds, leave_out, note_changes
 from fastsmo._compiled.platt import fit_sigmoid
 from fastsmo._compiled.selection import Variables
-from fastsmo._models.machine import margin_of
+from fastsmo._models.finishing import margin_of
 from fastsmo._solvers.batch import LARGEST_SMALL, cross_validate_batch
 from fastsmo._solvers.decomposition import Decomposition, Settings
 from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.problem import Problem, Solution
+from fastsmo._solvers.stack import Solutions, Stack
 
 FOLD_TOL = 0.1  # in margins; far below the scatter of the values that the sigmoid is fitted to
 # A row beyond the margin has the same value whether or not it is trained on. Those beyond this many
 # margins are also unlikely to support any fold's model, and so sit the refits out.
 REACH = 1.5
+
+
+def deal_folds(
+    labels: NDArray, n_folds: int, random: np.random.RandomState | np.random.Generator
+) -> NDArray:
+    """Each row's fold, when each class's rows are shuffled and dealt out in turn."""
+    order, fold_of = random.permutation(len(labels)), np.empty(len(labels), np.intp)
+    fold_of[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(order)) % n_folds
+    return fold_of
 
 
 @dataclass(frozen=True)
@@ -27,15 +37,14 @@ class Calibration:
 
     @classmethod
     def of(cls, labels: NDArray, weights: NDArray, random: np.random.RandomState) -> "Calibration":
-        """Deals each class's weighted rows to the folds in turn."""
-        order, fold_of = random.permutation(np.flatnonzero(weights)), np.zeros(len(labels), np.intp)
-        fold_of[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(order)) % N_FOLDS
+        rows, fold_of = np.flatnonzero(weights), np.zeros(len(labels), np.intp)
+        fold_of[rows] = deal_folds(labels[rows], N_FOLDS, random)
         return cls(weights, fold_of)
 
-    def sigmoids(
-        self, gram: Gram, problems: list[Problem], solutions: list[Solution], settings: Settings
-    ) -> list[tuple[float, float]]:
+    def sigmoids(self, gram: Gram, solved: Solutions, settings: Settings) -> NDArray:
         """For each machine, the slope and offset that turn its decision values into logits."""
+        problems = [solved.stack[index] for index in range(len(solved.stack))]
+        solutions = [solved[index] for index in range(len(problems))]
         values, nears, cores, outputs = zip(*map(_core, problems, solutions), strict=True)
         # With a small C all the values are close together, and the tolerance must shrink with them.
         spreads = np.array([output.max() - output.min() for output in outputs])
@@ -46,13 +55,12 @@ class Calibration:
                 for core, output, tol in zip(cores, outputs, tols, strict=True)
             ]
         else:
-            changes = cross_validate_batch(gram, list(cores), list(outputs), tols, self.fold_of)
+            changes = cross_validate_batch(gram, Stack.of(*cores), outputs, tols, self.fold_of)
         for own, near, change in zip(values, nears, changes, strict=True):
             own[near] += change
-        return [
-            fit_sigmoid(own, problem.upper > 0, self.weights[problem.samples])
-            for own, problem in zip(values, problems, strict=True)
-        ]
+        signs = [problem.upper > 0 for problem in problems]
+        weights = [self.weights[problem.samples] for problem in problems]
+        return np.array([*map(fit_sigmoid, values, signs, weights)])
 
     def _cross_validate(
         self, gram: Gram, core: Problem, output: NDArray, settings: Settings
@@ -82,7 +90,7 @@ def _core(problem: Problem, solution: Solution) -> tuple[NDArray, NDArray, Probl
 
     A ν-classifier becomes the one with the C that gives the same solution.
     """
-    margin, signs = margin_of(problem, solution), np.sign(problem.upper + problem.lower)
+    margin, signs = margin_of(problem, solution.levels), np.sign(problem.upper + problem.lower)
     output = solution.output / margin
     values = output + sum(solution.levels.tolist()) / len(solution.levels) / margin
     near = ((signs * values < REACH) | (solution.beta != 0)).nonzero()[0]

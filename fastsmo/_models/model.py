@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from fastsmo._models.machine import Machine
+from fastsmo._models.machines import Machines
 from fastsmo._solvers.expansion import Expansion
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
@@ -15,6 +16,17 @@ from fastsmo._solvers.matrix import Matrix, as_dense
 from fastsmo._solvers.workers import Workers
 
 DENSE_COEF_ENTRIES = 2**23  # up to 64 MB, a sparse linear model predicts from a dense copy
+
+
+class Trained(NamedTuple):
+    """Machines, and what they were trained on."""
+
+    X: Matrix
+    kernel: Kernel | None
+    layout: Layout | None
+    targets: NDArray
+    weights: NDArray
+    machines: Machines
 
 
 @dataclass(frozen=True)
@@ -30,29 +42,18 @@ class KernelModel:
     tol: float  # decision values are within a quarter of this
 
     @classmethod
-    def of(
-        cls,
-        X: Matrix,
-        kernel: Kernel | None,
-        layout: Layout | None,
-        machines: list[Machine],
-        labels: NDArray,
-        tol: float,
-    ) -> "KernelModel":
-        """The machines over the rows of X that support any of them."""
-        used = np.concatenate([machine.support for machine in machines])
-        support = np.bincount(used, minlength=len(labels)).nonzero()[0]
+    def of(cls, trained: Trained, labels: NDArray, tol: float) -> "KernelModel":
+        """The machines over the rows that support any of them."""
+        X, kernel, layout, machines = trained.X, trained.kernel, trained.layout, trained.machines
+        support = np.bincount(machines.support, minlength=len(labels)).nonzero()[0]
         support = support[labels[support].argsort(kind="stable")]
         column_of = np.empty(len(labels), np.intp)
         column_of[support] = np.arange(len(support))
-        values = np.concatenate([machine.coefficients for machine in machines])
-        starts = np.cumsum([0, *(len(machine.support) for machine in machines)])
-        coefficients = sp.csr_array(
-            (values, column_of[used], starts), (len(machines), len(support))
-        )
+        intercept = machines.intercepts.copy()
+        parts = machines.coefficients.copy(), column_of[machines.support], machines.starts
+        coefficients = sp.csr_array(parts, (len(intercept), len(support)))
         coefficients.sort_indices()
         vectors = np.zeros((0, 0)) if kernel is None else X[support].astype(float, copy=False)
-        intercept = np.array([machine.intercept for machine in machines])
         model = cls(kernel, support, labels[support], vectors, coefficients, intercept, tol)
         if kernel and layout and kernel.centred and len(layout.shifted):
             intercept -= (model.coef * layout.origin).sum(axis=1)  # back from the solver's origin

@@ -1,4 +1,4 @@
-"""Many classes as binary machines: which rows each one gets, and how their answers combine."""
+"""Many classes as binary machines: their order, and how their answers combine."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -18,15 +18,6 @@ def class_pairs(n_classes: int) -> tuple[NDArray, NDArray]:
 def pair_index(first: NDArray, second: NDArray, n_classes: int) -> NDArray:
     """The place of each pair among `class_pairs`, where first < second."""
     return first * (2 * n_classes - first - 1) // 2 + second - first - 1
-
-
-def sides(n_classes: int, paired: bool) -> list[tuple[int, int | None]]:
-    """Each machine's positive class, and its negative class or None for all the rest."""
-    if n_classes == 2:
-        return [(1, 0)]  # scikit-learn's sign for two classes is the opposite of that for more
-    if paired:
-        return list(zip(*(side.tolist() for side in class_pairs(n_classes)), strict=True))
-    return [(label, None) for label in range(n_classes)]
 
 
 @lru_cache(maxsize=8)

@@ -1,14 +1,13 @@
 """An earlier solution, as the start of a new fit."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from fastsmo._models.training import Task
-from fastsmo._solvers.problem import Problem
+from fastsmo._models.tasks import Tasks
+from fastsmo._solvers.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -20,35 +19,32 @@ class Seeds:
     cost: float  # the C that they were fitted with
     outputs: list[NDArray | None] | None = None  # only if the kernel and the rows are the same
 
-    def sow(self, tasks: list[Task], n_rows: int, cost: float) -> list[Task]:
+    def sow(self, tasks: Tasks, n_rows: int, cost: float) -> Tasks:
         """The same tasks, each starting near its earlier solution."""
-        if len(tasks) != self.coefficients.shape[0]:
+        if len(tasks.sizes) != self.coefficients.shape[0]:
             return tasks
         growth = cost / self.cost if max(cost, self.cost) < np.inf else 1.0
-        return [
-            replace(task, set_up=partial(self._seeded, task, index, n_rows, growth))
-            if task.set_up
-            else task
-            for index, task in enumerate(tasks)
-        ]
-
-    def _seeded(self, task: Task, index: int, n_rows: int, growth: float) -> Problem:
-        assert task.set_up
-        problem, own = task.set_up(), slice(*self.coefficients.indptr[index : index + 2])
-        by_row = np.zeros(n_rows + 1)  # the last entry takes the rows that are gone
-        by_row[np.minimum(self.rows[self.coefficients.indices[own]], n_rows)] = (
-            self.coefficients.data[own]
+        vector_of = np.full(n_rows + 1, -1)  # the last entry takes the rows that are gone
+        vector_of[np.minimum(self.rows, n_rows)] = np.arange(len(self.rows))
+        return tasks._replace(
+            set_up=lambda span: self._seeded(tasks.set_up(span), span, vector_of, growth)
         )
-        coefficients = by_row[problem.samples]
-        guess = problem.variables_of(coefficients)
-        if problem.start.any():  # a ν problem, whose total is given
-            growth = np.abs(problem.start).sum() / (np.abs(guess).sum() or 1.0)
-        elif growth > 1:
-            size = np.abs(guess)
-            is_bounded = size * growth >= (problem.upper - problem.lower) * (1 - 1e-9)
-            if size[is_bounded].sum() < size[~is_bounded].sum():
-                growth = 1.0  # nearly separable: a higher bound changes little
-        problem = problem.starting_near(guess * growth)
-        if self.outputs and (output := self.outputs[index]) is not None:
-            problem.known = coefficients * growth, output * growth
-        return problem
+
+    def _seeded(self, stack: Stack, span: slice, vector_of: NDArray, growth: float) -> Stack:
+        whole, vectors = stack.whole, vector_of[stack.whole.samples]
+        seen, coefficients = np.flatnonzero(vectors >= 0), np.zeros(len(vectors))
+        if len(seen):
+            owners = np.arange(len(stack)).repeat(stack.sizes)[seen]
+            coefficients[seen] = self.coefficients[span][owners, vectors[seen]]
+        guess = whole.variables_of(coefficients)
+        size, growths = np.abs(guess), np.full(len(stack), growth)
+        if whole.start.any():  # a ν problem, whose total is given
+            totals = stack.sums(size)
+            growths = stack.sums(np.abs(whole.start)) / np.where(totals, totals, 1.0)
+        elif growth > 1:  # where the data are nearly separable, a higher bound changes little
+            is_bounded = size * growth >= (whole.upper - whole.lower) * (1 - 1e-9)
+            growths[stack.sums(np.where(is_bounded, size, -size)) < 0] = 1.0
+        stack = stack.starting_near(guess * growths.repeat(stack.sizes))
+        if self.outputs and (output := self.outputs[span.start]) is not None:
+            stack.whole.known = coefficients * growths[0], output * growths[0]
+        return stack

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.kernels import apply_kernel
-from fastsmo._models.training import Task, gram_for
+from fastsmo._models.training import gram_for
 from fastsmo._solvers.gram import STREAM_SECONDS, ComputedGram, Gram, StoredGram
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
@@ -26,19 +26,18 @@ class Matrices:
         self.bytes_left = self.n_bytes - (self._exponents[1].nbytes if self._exponents else 0)
         self.is_full, self._n_made = False, 0
 
-    def gram(self, kernel: Kernel, tasks: list[Task], tol: float) -> Gram:
-        """The matrix for all the `tasks` that will be solved on it."""
-        gram = gram_for(self.X, self.layout, kernel, tasks, tol, self.workers)
+    def gram(self, kernel: Kernel, sizes: NDArray, tol: float) -> Gram:
+        """The matrix for all the problems to come, which have these numbers of variables."""
+        gram = gram_for(self.X, self.layout, kernel, sizes, tol, self.workers)
         size, self._n_made = gram.bytes_to_store(), self._n_made + 1
+        has_enough = self._n_made >= 2 * self.workers.n_threads  # each holds a copy of X
         is_wanted = type(gram) is ComputedGram and gram.is_dear
         if not is_wanted or size > self.bytes_left:
-            self.is_full = (
-                gram.is_dear or self._n_made >= 2 * self.workers.n_threads
-            )  # each copies X
+            self.is_full = gram.is_dear or has_enough
             return gram
         stored = self._rescaled(gram) if kernel.name == "rbf" else None
         self.bytes_left -= size
-        self.is_full = self.bytes_left < size or self._n_made >= 2 * self.workers.n_threads
+        self.is_full = self.bytes_left < size or has_enough
         return stored or gram.stored()
 
     def _rescaled(self, gram: ComputedGram) -> StoredGram | None:

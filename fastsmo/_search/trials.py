@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
@@ -21,14 +20,14 @@ from sklearn.utils.metaestimators import _safe_split
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.kernel_base import KernelSVM
-from fastsmo._models.machine import Machine
-from fastsmo._models.model import KernelModel
+from fastsmo._models.model import Trained
 from fastsmo._models.progress import Progress
 from fastsmo._models.reserve import stack
 from fastsmo._models.seeds import Seeds
+from fastsmo._search.held_out import HeldOut
 from fastsmo._search.matrices import Matrices
 from fastsmo._search.study import Item, Study, Trial, grouped, identity, last_step, prefix_of
-from fastsmo._solvers.gram import Gram, StoredGram
+from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.kernel import KINDS, Kernel
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.workers import Workers
@@ -79,6 +78,10 @@ class _Fit(NamedTuple):
     trial: Trial
     svm: KernelSVM  # not fitted; a copy is
     kernel: Kernel
+
+    def looseness(self) -> tuple[float, float]:
+        """Rises from the most regularised model to the least."""
+        return -getattr(self.svm, "nu", 0), getattr(self.svm, "C", 0)
 
 
 @dataclass(frozen=True)
@@ -171,48 +174,32 @@ class _Run:
 
     def _paths(self, fits: list[_Fit], n_sharing: int, rows: _Rows, matrices: Matrices) -> list:
         trial, svm, kernel = fits[0]
-        tasks = svm._tasks(*self._label(trial, svm, rows)) * n_sharing
-        gram = matrices.gram(kernel, tasks, min(fit.svm.tol for fit in fits))
+        sizes = np.tile(svm._tasks(*self._label(trial, svm, rows)).sizes, n_sharing)
+        gram = matrices.gram(kernel, sizes, min(fit.svm.tol for fit in fits))
         return [(gram, path) for path in grouped(fits, lambda fit: fit.trial.path)]
 
     def _follow(self, gram: Gram, path: list[_Fit], rows: _Rows, matrices: Matrices) -> None:
-        seeds = None  # from the most regularised model to the least
-        for fit in sorted(
-            path, key=lambda fit: (-getattr(fit.svm, "nu", 0), getattr(fit.svm, "C", 0))
-        ):
-            seeds = self.attempt([fit.trial], self._try, fit, gram, seeds, rows, matrices) or seeds
+        held_out, seeds = HeldOut(gram, rows.folds[path[0].trial.fold][1]), None
+        for fit in sorted(path, key=_Fit.looseness):
+            found = self.attempt([fit.trial], self._try, fit, held_out, seeds, rows, matrices)
+            seeds = found or seeds
 
     def _try(
-        self, fit: _Fit, gram: Gram, seeds: Seeds | None, rows: _Rows, matrices: Matrices
+        self, fit: _Fit, held_out: HeldOut, seeds: Seeds | None, rows: _Rows, matrices: Matrices
     ) -> Seeds | None:
         study, trial, svm, start = self.study, fit.trial, copy.copy(fit.svm), time.perf_counter()
         targets, weights = self._label(trial, svm, rows)
         svm.cache_size, svm.n_jobs = matrices.bytes_left / 2**20 / self.workers.n_threads, 1
-        machines = svm._solve(
-            gram, svm._tasks(targets, weights), targets, weights, seeds, Progress()
-        )
+        tasks = svm._tasks(targets, weights)
+        machines = svm._solve(held_out.gram, tasks, targets, weights, seeds, Progress())
         kernel = None if study.scorer_only_predicts else fit.kernel
-        svm._publish(rows.X, kernel, matrices.layout, machines, targets, weights)
+        svm._publish(Trained(rows.X, kernel, matrices.layout, targets, weights, machines))
         trial.fit_time, seeds = time.perf_counter() - start, svm._seeds()
-        seeds = seeds and replace(seeds, outputs=[machine.output for machine in machines])
+        seeds = seeds and replace(seeds, outputs=machines.outputs)
         if kernel is None:
-            study.score(trial, svm, _stand_in(svm, machines, gram, rows.folds[trial.fold][1]))
+            study.score(trial, svm, held_out.stand_in(svm, machines))
         else:
             model = Pipeline([*rows.steps[:-1], (rows.steps[-1][0], svm)]) if rows.steps else svm
             study.score(trial, model, _safe_indexing(study.X, study.folds[trial.fold][1]))
         self.progress.finish()
         return seeds
-
-
-def _stand_in(svm: KernelSVM, machines: list[Machine], gram: Gram, test: NDArray) -> NDArray:
-    """Reads the held-out sums off the shared matrix, and makes `svm` take them as its rows."""
-    model, columns = svm._model, np.arange(len(machines))
-    if isinstance(gram, StoredGram) and len(machines) > 1:  # one gather serves all the machines
-        sums = model.coefficients @ gram.matrix[test].take(model.support, axis=1).T
-    else:
-        sums = np.array([gram.product(one.support, one.coefficients, test) for one in machines])
-    unchanged = sp.eye_array(len(machines), format="csr")
-    svm._model = KernelModel(None, columns, columns, model.vectors, unchanged, model.intercept, 0.0)
-    svm.n_features_in_ = len(machines)
-    svm.__dict__.pop("feature_names_in_", None)
-    return np.ascontiguousarray(sums.T)

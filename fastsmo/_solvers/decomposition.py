@@ -97,7 +97,7 @@ class Decomposition:
 
     def solve(self) -> Solution:
         if self.gram.dtype != np.float64:
-            if stop := self._descend_and_correct():
+            if (stop := self._descend_and_correct()) is not None:
                 return self._solution(stop)
             if not self._noise() < self._scale():  # rounding has led β astray
                 self.variables.beta[:] = self.problem.start
@@ -137,7 +137,7 @@ class Decomposition:
 
     def _descend(self) -> Stop:
         """Solves blocks until all samples are within `tol`, as far as this precision can tell."""
-        goal, stop = AIM * self.tol, None
+        goal, stop = AIM * self.tol, Stop.CONVERGED
         while True:
             self.gram.workers.check()
             gap = self._gap()
@@ -149,9 +149,9 @@ class Decomposition:
                     return Stop.ROUNDING
             if gap > goal and self.n_steps >= self.max_steps:
                 stop = Stop.MAX_ITER if self.settings.max_iter >= 0 else Stop.TOO_SLOW
-            if stop or gap <= goal:
+            if stop is not Stop.CONVERGED or gap <= goal:
                 if not self.shrinker.is_shrunk:
-                    return stop or Stop.CONVERGED
+                    return stop
                 self.shrinker.restore(self.gram)
                 continue
             self.history.append((self.n_steps, gap))

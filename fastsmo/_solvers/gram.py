@@ -185,17 +185,18 @@ def weigh_stored(
     matrix: NDArray, rows: NDArray, weights: NDArray, columns: NDArray, workers: Workers
 ) -> NDArray:
     """weights @ matrix[rows][:, columns], for a read-only matrix."""
-    reach = int(columns.max(initial=0)) + 1
-    if len(columns) * SCATTER_SECONDS < reach * STREAM_SECONDS:
+    end = int(columns.max(initial=0)) + 1
+    first = int(columns.min(initial=end))
+    if len(columns) * SCATTER_SECONDS <= (end - first) * STREAM_SECONDS:
         sums = np.zeros(len(columns))
         workers.map(
             lambda span: add_scattered(matrix, rows, weights, columns[span], sums[span]),
             workers.spans(len(columns), len(rows) * len(columns) * SCATTER_SECONDS),
         )
         return sums
-    sums = np.zeros(reach)
+    sums = np.zeros(end)
     workers.map(
-        lambda span: add_rows(matrix, rows, weights, sums, span.start, span.stop),
-        workers.spans(reach, len(rows) * reach * STREAM_SECONDS, DOUBLES),
+        lambda span: add_rows(matrix, rows, weights, sums, first + span.start, first + span.stop),
+        workers.spans(end - first, len(rows) * (end - first) * STREAM_SECONDS, DOUBLES),
     )
     return sums[columns]

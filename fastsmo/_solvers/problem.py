@@ -1,14 +1,12 @@
 """The one problem that every kernel SVM is, and what a solver returns for it."""
 
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+from dataclasses import dataclass
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from fastsmo._compiled.feasibility import make_feasible
 
 
 @dataclass
@@ -44,15 +42,9 @@ class Problem:
             return coefficients
         return np.concatenate([np.maximum(coefficients, 0.0), np.minimum(coefficients, 0.0)])
 
-    def starting_near(self, beta: NDArray) -> "Problem":
-        """The same problem, from a feasible point that differs from `beta` in few variables."""
-        start, sums = beta.astype(float), np.bincount(self.group, self.start)
-        make_feasible(start, self.lower, self.upper, self.group, sums)
-        return replace(self, start=start)
 
-
-class Stop(Enum):
-    CONVERGED = auto()
+class Stop(IntEnum):
+    CONVERGED = 0
     MAX_ITER = auto()  # the user's limit
     TOO_SLOW = auto()  # the solver's own limit
     ROUNDING = auto()  # float64 cannot tell a gap as small as `tol`

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 CACHE_LINE = 64  # bytes; a vector that straddles two lines takes two loads
 SHORTEST_ALIGNED = 1536  # elements; aligning a shorter buffer costs more than it saves
 SHORTEST_TASK = 150e-6  # seconds; waking a thread takes about a third of this
-LONGEST_TASK = 0.02  # seconds; compiled code is deaf to Ctrl-C until it returns
+LONGEST_TASK = 0.005  # seconds; one thread may wait this long for the other, and so may Ctrl-C
 TASKS_PER_THREAD = 4  # so that threads end together even when one of them is held up
 
 _cores = cache(joblib.cpu_count)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastsmo._models.machine import Machine, margin_of
+from fastsmo._models.finishing import margin_of
+from fastsmo._models.machines import Machines
 from fastsmo._solvers import block, formulations
 from fastsmo._solvers.cache import RowCache
 from fastsmo._solvers.decomposition import Decomposition, Settings
@@ -10,6 +11,7 @@ from fastsmo._solvers.gram import ComputedGram
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.problem import Stop
+from fastsmo._solvers.stack import Solutions, Stack
 from fastsmo._solvers.workers import Workers
 from tests import naive, samples
 
@@ -58,8 +60,9 @@ def test_reaches_the_oracles_optimum(name):
     _, solution = run(X, problem, Kernel("rbf", 0.7), np.float64, tol=1e-9)
     beta, objective = naive.solve(naive.kernel("rbf", X, X, 0.7), problem)
     assert_allclose(problem.per_sample(solution.beta), problem.per_sample(beta), atol=1e-6)
-    scale = margin_of(problem, solution) ** 2
-    assert Machine.of(problem, solution).objective * scale == pytest.approx(objective, abs=1e-9)
+    scale = margin_of(problem, solution.levels) ** 2
+    machines = Machines.of(Solutions.of(Stack.of(problem), solution))
+    assert machines.objectives[0] * scale == pytest.approx(objective, abs=1e-9)
 
 
 @pytest.mark.parametrize("shrinking", [True, False])
@@ -151,7 +154,8 @@ def test_any_guess_becomes_a_feasible_start(name):
     random = np.random.default_rng(0)
     problem = FORMULATIONS[name](np.arange(50), random.normal(size=50), random.uniform(1, 2, 50))
     for scale in 0, 0.1, 10:
-        start = problem.starting_near(scale * random.normal(size=len(problem.start))).start
+        guess = scale * random.normal(size=len(problem.start))
+        start = Stack.of(problem).starting_near(guess).whole.start
         assert np.all((problem.lower <= start) & (start <= problem.upper))
         sums = [np.bincount(problem.group, beta) for beta in (start, problem.start)]
         assert_allclose(*sums, atol=1e-12)

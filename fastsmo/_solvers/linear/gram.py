@@ -12,6 +12,7 @@ from fastsmo._solvers.linear.loss import RowLoss, make_terms
 from fastsmo._solvers.linear.methods import Goal, minimise
 from fastsmo._solvers.matrix import Matrix, read_only
 from fastsmo._solvers.problem import Problem
+from fastsmo._solvers.stack import Stack
 from fastsmo._solvers.workers import Workers
 
 FEWEST_ROWS = 2048  # a smaller problem is a single block, which SMO solves sooner
@@ -58,12 +59,12 @@ class LinearGram(ComputedGram):
             design, make_terms(target, costs, epsilon=epsilon), costs, free_intercept=True
         )
         minimise(loss, Goal(tol, MOST_ITERATIONS))
-        return problem.starting_near(problem.variables_of(loss.beta))
+        return Stack.of(problem).starting_near(problem.variables_of(loss.beta)).whole
 
 
-def suits_linear_methods(layout: Layout, n_rows: int, sizes: list[int]) -> bool:
+def suits_linear_methods(layout: Layout, n_rows: int, sizes: NDArray) -> bool:
     """Whether problems of these sizes are solved sooner through their weights than by tiles."""
-    if max(sizes) <= FEWEST_ROWS:
+    if sizes.max() <= FEWEST_ROWS:
         return False
-    by_descent = sum(sizes) * layout.row_size * DESCENT_SECONDS
-    return layout.n_features < max(sizes) or by_descent < n_rows**2 / 2 * layout.entry_seconds
+    by_descent = sizes.sum() * layout.row_size * DESCENT_SECONDS
+    return layout.n_features < sizes.max() or by_descent < n_rows**2 / 2 * layout.entry_seconds

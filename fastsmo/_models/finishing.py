@@ -1,0 +1,67 @@
+"""What is left after a first solve: slow small problems, ν-margins, and hard margins."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._solvers.decomposition import RUNAWAY, Decomposition, Settings
+from fastsmo._solvers.gram import Gram
+from fastsmo._solvers.problem import Problem, Solution, Stop
+
+# A ν-classifier is divided by its margin, and so is its gap. It is solved on until the gap is this
+# share of the margin.
+GAP_PER_MARGIN = 0.1
+NO_MARGIN = 1e-12  # relative to the kernel's values, a smaller one is rounding
+FAR_FROM_OPTIMAL = 1e-3  # a gap that no merely tight `tol` explains
+MARGIN_EFFORT = 10  # times the steps that `tol` itself took
+FEWEST_MARGIN_STEPS = 10**6
+
+
+def margin_of(problem: Problem, levels: NDArray) -> float:
+    """What a solution is divided by, so that free support vectors have decision values of ±1."""
+    return (abs(_signed_margin(levels)) or 1.0) if problem.has_margin else 1.0
+
+
+def _signed_margin(levels: NDArray) -> float:
+    return float(levels[1] - levels[0]) / 2
+
+
+def finish(gram: Gram, problem: Problem, settings: Settings, solution: Solution) -> Solution:
+    """What a solver has left undone, or a `ValueError` if the problem has no optimum."""
+    if solution.stop is Stop.MAX_ITER and solution.n_steps != settings.max_iter:
+        if np.abs(solution.beta).max() < RUNAWAY:
+            solution = Decomposition.resuming(gram, problem, settings, solution).solve()
+        else:
+            solution = Decomposition(gram, problem, settings).solve()
+    if problem.has_margin:
+        solution = _find_margin(gram, problem, settings, solution)
+    if solution.stop is Stop.ROUNDING and problem.is_unbounded and solution.gap > FAR_FROM_OPTIMAL:
+        raise ValueError(
+            "C=inf asks for a hard margin, but the data are not separable with this kernel. "
+            "Use a finite C."
+        )
+    return solution
+
+
+def _find_margin(gram: Gram, problem: Problem, settings: Settings, first: Solution) -> Solution:
+    scale = float(np.square(gram.sizes[problem.samples]).mean())
+    solution, least = first, NO_MARGIN * scale
+    margin = first_margin = _signed_margin(first.levels)
+    if GAP_PER_MARGIN * margin > max(first.gap, least) or first.stop is not Stop.CONVERGED:
+        return first
+    budget = settings.max_iter
+    if budget < 0:
+        budget = max(FEWEST_MARGIN_STEPS, MARGIN_EFFORT * first.n_steps)
+    while solution.stop is Stop.CONVERGED and solution.gap > max(least, GAP_PER_MARGIN * margin):
+        tighter = replace(settings, tol=solution.gap / 30 / problem.tol_scale, max_iter=budget)
+        solution = Decomposition.resuming(gram, problem, tighter, solution).solve()
+        margin = _signed_margin(solution.levels)
+    if solution.gap <= first.gap and margin > max(solution.gap, least):
+        return solution._replace(stop=Stop.CONVERGED)
+    if abs(first_margin) <= max(least, NO_MARGIN):
+        raise ValueError(
+            "No margin exists at this nu: the kernel cannot tell the classes apart, so the dual "
+            "coefficients would not be finite. Raise nu, or use SVC."
+        )
+    return first._replace(stop=Stop.NO_MARGIN)

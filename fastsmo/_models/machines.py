@@ -1,0 +1,73 @@
+"""Solved binary problems, reduced to what a model keeps of them."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._models.finishing import margin_of
+from fastsmo._solvers.stack import Solutions
+
+
+class Machines(NamedTuple):
+    """Each is f(x) = Σ coefficients[i] K(support[i], x) + intercept, over its own run of i."""
+
+    support: NDArray
+    coefficients: NDArray
+    bounded: NDArray  # the support rows that are at a bound, in any machine
+    n_vectors: NDArray  # from here on, for each machine
+    intercepts: NDArray
+    gaps: NDArray
+    objectives: NDArray
+    n_steps: NDArray
+    stops: NDArray
+    sigmoids: NDArray  # the logit's slope and offset, once calibrated
+    outputs: list[NDArray | None]  # f less its intercept on the problem's samples, if it is large
+    history: NDArray  # only of the machine that took the most steps
+
+    @classmethod
+    def of(cls, solved: Solutions) -> "Machines":
+        stack, whole, n_machines = solved.stack, solved.stack.whole, len(solved.stack)
+        coefficients = whole.per_sample(solved.beta)
+        used = coefficients.nonzero()[0]
+        ends = used.searchsorted(stack.starts)
+        n_vectors, margins = ends[1:] - ends[:-1], np.ones(n_machines)
+        if whole.has_margin:
+            margins = np.array([margin_of(whole, levels) for levels in solved.levels])
+        slopes = solved.output / 2 - whole.target.reshape(-1, len(coefficients))
+        return cls(
+            whole.samples[used],
+            coefficients[used] / margins.repeat(n_vectors),
+            whole.samples[np.abs(coefficients) == (whole.upper - whole.lower)[: len(coefficients)]],
+            n_vectors,
+            solved.levels.sum(axis=1) / (whole.n_groups * margins),
+            solved.gaps,
+            stack.sums(solved.beta * slopes.ravel()) / margins**2,
+            solved.n_steps,
+            solved.stops,
+            np.zeros((n_machines, 2)),
+            [None] * n_machines,
+            solved.histories[solved.n_steps.argmax()],
+        )
+
+    @classmethod
+    def constant(cls, intercepts: NDArray) -> "Machines":
+        size, no_rows = len(intercepts), np.zeros(0, np.intp)
+        counts, zeros = np.zeros(size, np.intp), np.zeros(size)
+        figures = counts, intercepts, zeros, zeros, counts, counts, np.zeros((size, 2))
+        return cls(no_rows, np.zeros(0), no_rows, *figures, [None] * size, np.zeros((1, 2)))
+
+    @classmethod
+    def join(cls, parts: Sequence["Machines"]) -> "Machines":
+        if len(parts) == 1:
+            return parts[0]
+        *columns, outputs, _ = zip(*parts, strict=True)
+        history = max(parts, key=lambda part: part.n_steps.max()).history
+        return cls._make([*map(np.concatenate, columns), [*chain(*outputs)], history])
+
+    @property
+    def starts(self) -> NDArray:
+        """Of each machine's run, and the end of the last."""
+        return np.concatenate([[0], self.n_vectors.cumsum()])

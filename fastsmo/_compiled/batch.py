@@ -18,6 +18,7 @@ class Batch(NamedTuple):
     """Problems of one formulation, end to end."""
 
     variables: Variables
+    seen: NDArray  # the β that the outputs are up to date with
     members: NDArray  # each variable's row of the Gram matrix
     starts: NDArray  # of each problem's variables
     tols: NDArray
@@ -31,14 +32,27 @@ class Space(NamedTuple):
     lines: NDArray
     matrix: NDArray
     place_of: NDArray
-    diagonal: NDArray
     extremes: NDArray
     epsilon: float
 
 
+class Work(NamedTuple):
+    """One problem's block, with no rows yet, and when to stop."""
+
+    block: Block
+    rows: BlockRows
+    source: Computed | Gathered
+    space: Space
+    tol: float
+    max_steps: int
+    diagonal: NDArray
+    samples: NDArray
+
+
 @inlined
-def _open(batch: Batch, index: int, diagonal: NDArray, space: Space) -> tuple:
-    """A problem's variables, its members, and a block with no rows yet."""
+def _open(
+    batch: Batch, index: int, diagonal: NDArray, source: Computed | Gathered, space: Space
+) -> tuple[Variables, Work]:
     own, every = slice(batch.starts[index], batch.starts[index + 1]), batch.variables
     sides, members = len(every.beta) // len(every.output), batch.members[own]
     output = every.output[own.start // sides : own.stop // sides]
@@ -59,27 +73,22 @@ def _open(batch: Batch, index: int, diagonal: NDArray, space: Space) -> tuple:
         space.matrix[: size * length].reshape(size, length), space.place_of[: size + 1]
     )
     for member in range(size):
-        rows.place_of[member], space.diagonal[member] = -1, diagonal[members[member]]
+        rows.place_of[member] = -1
     rows.place_of[size] = 0
-    return variables, members, block, rows
+    own_source, tol, most = narrowed(source, members), batch.tols[index], batch.max_steps[index]
+    return variables, Work(block, rows, own_source, space, tol, most, diagonal, members)
 
 
 @internal
-def _survey(
-    variables: Variables,
-    rows: BlockRows,
-    source: Computed | Gathered,
-    space: Space,
-    levels: NDArray,
-) -> float:
-    """Computes the outputs and levels afresh, and returns the gap."""
-    output, gap = variables.output, 0.0
-    output[:] = 0.0
+def _survey(variables: Variables, seen: NDArray, work: Work, levels: NDArray) -> float:
+    """Brings the outputs up to date from those of `seen`. Finds the levels, and the gap."""
+    output, space, gap = variables.output, work.space, 0.0
     for member, beta in enumerate(variables.beta):
-        if beta:
-            row = rows.matrix[fetch(rows, source, member)]
+        change, seen[member] = beta - seen[member], beta
+        if change:
+            row = work.rows.matrix[fetch(work.rows, work.source, member)]
             for sample in range(len(output)):
-                output[sample] += beta * row[sample]
+                output[sample] += change * row[sample]
     find_extremes(variables, space.counting[: len(output)], space.extremes)
     find_levels(variables, space.extremes, levels)
     for group in range(len(levels)):
@@ -89,20 +98,13 @@ def _survey(
 
 @internal
 def _settle(
-    variables: Variables,
-    block: Block,
-    rows: BlockRows,
-    source: Computed | Gathered,
-    space: Space,
-    tol: float,
-    max_steps: int,
-    levels: NDArray,
-    history: NDArray,
+    variables: Variables, seen: NDArray, work: Work, levels: NDArray, history: NDArray
 ) -> None:
     """`history` gets steps and gap: at the start, after each stage, and at the end."""
-    first_gap, n_steps, flattest = _survey(variables, rows, source, space, levels), 0, 1e-30
+    block, rows, source, space, tol, max_steps = work[:6]
+    first_gap, n_steps, flattest = _survey(variables, seen, work, levels), 0, 1e-30
     history[0, 0], history[0, 1] = 0, first_gap
-    open_block(variables, space.diagonal, levels, block)
+    open_block(variables, work.diagonal, work.samples, levels, block)
     for entry in block.diagonal:
         flattest += space.epsilon * abs(entry) / len(block.members)
     for stage in range(1, len(history)):
@@ -111,7 +113,7 @@ def _settle(
         taken, gap = take_steps(variables, block, rows, source, flattest, goal, max_steps - n_steps)
         n_steps += taken
         history[stage, 0], history[stage, 1] = n_steps, gap
-    history[-1, 1] = _survey(variables, rows, source, space, levels)
+    history[-1, 1] = _survey(variables, seen, work, levels)
 
 
 @compiled
@@ -124,9 +126,9 @@ def settle_all(
     histories: NDArray,
 ) -> None:
     for index in range(len(batch.tols)):
-        variables, members, block, rows = _open(batch, index, diagonal, space)
-        own, tol, most = narrowed(source, members), batch.tols[index], batch.max_steps[index]
-        _settle(variables, block, rows, own, space, tol, most, levels[index], histories[index])
+        variables, work = _open(batch, index, diagonal, source, space)
+        seen = batch.seen[batch.starts[index] : batch.starts[index + 1]]
+        _settle(variables, seen, work, levels[index], histories[index])
 
 
 @compiled
@@ -139,15 +141,17 @@ def cross_validate_all(
     scratch: NDArray,
     history: NDArray,
 ) -> None:
-    """The folds of a problem share its rows. `scratch` has five lines of the largest's length."""
+    """The folds of a problem share its rows. `scratch` has six lines of the largest's length."""
     for index in range(len(batch.tols)):
-        full, members, block, rows = _open(batch, index, diagonal, space)
-        own, tol, most = narrowed(source, members), batch.tols[index], batch.max_steps[index]
-        size, span = len(members), slice(batch.starts[index], batch.starts[index + 1])
+        full, work = _open(batch, index, diagonal, source, space)
+        size, span = len(full.beta), slice(batch.starts[index], batch.starts[index + 1])
         folds = Folds(every_fold.fold_of[span], every_fold.changes[span], every_fold.zero)
         lower, upper, beta = scratch[0][:size], scratch[1][:size], scratch[2][:size]
         rest = Variables(full.target, lower, upper, full.group, beta, scratch[3][:size])
+        seen, levels = scratch[4][:size], scratch[5][:1]
         for fold in range(N_FOLDS):
             if leave_out(full, folds, fold, rest):
-                _settle(rest, block, rows, own, space, tol, most, scratch[4][:1], history)
+                for at in range(size):
+                    seen[at], rest.output[at] = full.beta[at], full.output[at]
+                _settle(rest, seen, work, levels, history)
                 note_changes(full, folds, fold, rest.output)

@@ -31,7 +31,7 @@ TIE = 1e-5
 class Block(NamedTuple):
     """The block's own copy of what SMO scans, padded to whole vectors."""
 
-    members: NDArray  # indices of the variables
+    members: NDArray  # indices of the variables, and -1 for a place that is not in use
     residual: NDArray  # less the group's level, so that float32 keeps the digits that matter
     diagonal: NDArray
     scores: NDArray
@@ -48,16 +48,20 @@ def update_bars(variables: Variables, block: Block, member: int) -> None:
 
 
 @compiled
-def open_block(variables: Variables, diagonal: NDArray, levels: NDArray, block: Block) -> None:
+def open_block(
+    variables: Variables, diagonal: NDArray, samples: NDArray, levels: NDArray, block: Block
+) -> None:
     for member in range(len(block.residual)):
         block.residual[member] = block.diagonal[member] = 0.0
         for group in range(len(levels)):
             block.rise_bar[group, member] = block.fall_bar[group, member] = np.inf
     for member, variable in enumerate(block.members):
+        if variable < 0:
+            continue
         sample = variable % len(variables.output)
         residual = variables.target[variable] - variables.output[sample]
         block.residual[member] = residual - levels[variables.group[variable]]
-        block.diagonal[member] = diagonal[sample]
+        block.diagonal[member] = diagonal[samples[sample]]
         update_bars(variables, block, member)
 
 

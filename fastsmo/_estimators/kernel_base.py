@@ -168,12 +168,13 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         weights: NDArray,
         seeds: Seeds | None,
         progress: Progress,
+        **options: Any,
     ) -> Machines:
         self._fitted_cost = float(getattr(self, "C", 1.0))
         if seeds is not None:
             tasks = seeds.sow(tasks, len(weights), self._fitted_cost)
-        cache_bytes = self.cache_size * 2**20
-        settings = Settings(float(self.tol), int(self.max_iter), bool(self.shrinking), cache_bytes)
+        limits = float(self.tol), int(self.max_iter), bool(self.shrinking), self.cache_size * 2**20
+        settings = Settings(*limits, **options)
         return train(gram, tasks, settings, progress, self._calibration(targets, weights))
 
     def _publish(self, trained: Trained) -> None:

@@ -100,8 +100,8 @@ def check_targets(
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    kinds = "iub" if dtype else "iubU"  # these have nothing to check
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in kinds):
+    kind = y.dtype.kind if type(y) is np.ndarray and y.ndim == 1 else "O"
+    if not (kind in ("iub" if dtype else "iubU") or (kind == "f" and np.isfinite(y).all())):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y")
     targets = np.asarray(y, dtype)
     if len(targets) != n_rows:

@@ -1,7 +1,6 @@
 """Solved binary problems, reduced to what a model keeps of them."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,8 @@ from numpy.typing import NDArray
 
 from fastsmo._models.finishing import margin_of
 from fastsmo._solvers.stack import Solutions
+
+NOTHING = np.zeros(0)
 
 
 class Machines(NamedTuple):
@@ -24,11 +25,11 @@ class Machines(NamedTuple):
     n_steps: NDArray
     stops: NDArray
     sigmoids: NDArray  # the logit's slope and offset, once calibrated
-    outputs: list[NDArray | None]  # f less its intercept on the problem's samples, if it is large
+    outputs: NDArray  # if they are kept: f less its intercept, on each problem's samples in turn
     history: NDArray  # only of the machine that took the most steps
 
     @classmethod
-    def of(cls, solved: Solutions) -> "Machines":
+    def of(cls, solved: Solutions, *, keeps_outputs: bool = False) -> "Machines":
         stack, whole, n_machines = solved.stack, solved.stack.whole, len(solved.stack)
         coefficients = whole.per_sample(solved.beta)
         used = coefficients.nonzero()[0]
@@ -37,6 +38,9 @@ class Machines(NamedTuple):
         if whole.has_margin:
             margins = np.array([margin_of(whole, levels) for levels in solved.levels])
         slopes = solved.output / 2 - whole.target.reshape(-1, len(coefficients))
+        outputs = NOTHING
+        if keeps_outputs:
+            outputs = solved.output / margins.repeat(stack.sizes)[: len(coefficients)]
         return cls(
             whole.samples[used],
             coefficients[used] / margins.repeat(n_vectors),
@@ -48,7 +52,7 @@ class Machines(NamedTuple):
             solved.n_steps,
             solved.stops,
             np.zeros((n_machines, 2)),
-            [None] * n_machines,
+            outputs,
             solved.histories[solved.n_steps.argmax()],
         )
 
@@ -57,15 +61,15 @@ class Machines(NamedTuple):
         size, no_rows = len(intercepts), np.zeros(0, np.intp)
         counts, zeros = np.zeros(size, np.intp), np.zeros(size)
         figures = counts, intercepts, zeros, zeros, counts, counts, np.zeros((size, 2))
-        return cls(no_rows, np.zeros(0), no_rows, *figures, [None] * size, np.zeros((1, 2)))
+        return cls(no_rows, NOTHING, no_rows, *figures, NOTHING, np.zeros((1, 2)))
 
     @classmethod
     def join(cls, parts: Sequence["Machines"]) -> "Machines":
         if len(parts) == 1:
             return parts[0]
-        *columns, outputs, _ = zip(*parts, strict=True)
+        *columns, _ = zip(*parts, strict=True)
         history = max(parts, key=lambda part: part.n_steps.max()).history
-        return cls._make([*map(np.concatenate, columns), [*chain(*outputs)], history])
+        return cls._make([*map(np.concatenate, columns), history])
 
     @property
     def starts(self) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._models.calibration import Calibration
-from fastsmo._models.finishing import finish, margin_of
+from fastsmo._models.finishing import finish
 from fastsmo._models.machines import Machines
 from fastsmo._models.progress import Progress
 from fastsmo._models.tasks import Tasks
@@ -69,7 +69,6 @@ def train(
             own = with_cache(gram, stack.whole.samples, settings.cache_bytes)
             solved = Solutions.of(stack, _solve_large(own, stack.whole, settings))
             machines = _conclude(own, solved, settings, calibration)
-            machines.outputs[0] = solved.output / margin_of(stack.whole, solved.levels[0])
         progress.finish(len(machines.gaps), machines.gaps[-1])
         return machines
 
@@ -118,7 +117,7 @@ def _conclude(
 ) -> Machines:
     for index in (solved.stops + solved.stack.whole.has_margin).nonzero()[0]:
         solved[index] = finish(gram, solved.stack[index], settings, solved[index])
-    machines = Machines.of(solved)
+    machines = Machines.of(solved, keeps_outputs=settings.keeps_outputs)
     if calibration:
         machines.sigmoids[:] = calibration.sigmoids(gram, solved, settings)
     return machines

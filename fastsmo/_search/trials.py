@@ -191,7 +191,9 @@ class _Run:
         targets, weights = self._label(trial, svm, rows)
         svm.cache_size, svm.n_jobs = matrices.bytes_left / 2**20 / self.workers.n_threads, 1
         tasks = svm._tasks(targets, weights)
-        machines = svm._solve(held_out.gram, tasks, targets, weights, seeds, Progress())
+        machines = svm._solve(
+            held_out.gram, tasks, targets, weights, seeds, Progress(), keeps_outputs=True
+        )
         kernel = None if study.scorer_only_predicts else fit.kernel
         svm._publish(Trained(rows.X, kernel, matrices.layout, targets, weights, machines))
         trial.fit_time, seeds = time.perf_counter() - start, svm._seeds()

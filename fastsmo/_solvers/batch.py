@@ -46,7 +46,7 @@ def cross_validate_batch(
     batch, space = _lay_out(gram, stack, tols)
     np.concatenate(outputs, out=batch.variables.output)
     folds = Folds(fold_of[batch.members], np.zeros(len(batch.members)), np.zeros(1))
-    source, scratch = gram.source_for_any(len(space.counting)), np.empty((5, len(space.counting)))
+    source, scratch = gram.source_for_any(len(space.counting)), np.empty((6, len(space.counting)))
     batch.max_steps[:] *= 10  # nothing will finish them afterwards
     cross_validate_all(batch, gram.diagonal, source, space, folds, scratch, np.empty((2, 2)))
     return np.split(folds.changes, batch.starts[1:-1])
@@ -54,17 +54,20 @@ def cross_validate_batch(
 
 def _lay_out(gram: Gram, stack: Stack, tols: NDArray) -> tuple[Batch, Space]:
     whole, n_groups, sizes = stack.whole, stack.whole.n_groups, stack.sizes
-    beta, output = whole.start.copy(), np.empty(len(whole.samples))
+    beta, output = whole.start.copy(), np.zeros(len(whole.samples))
+    seen = np.zeros(len(beta))
+    if whole.known:
+        seen[:], output[:] = whole.variables_of(whole.known[0]), whole.known[1]
     variables = Variables(whole.target, whole.lower, whole.upper, whole.group, beta, output)
     members = np.concatenate([whole.samples] * (len(beta) // len(output)))
-    batch = Batch(variables, members, stack.starts, tols, STEPS_PER_VARIABLE * sizes + EXTRA_STEPS)
+    max_steps = STEPS_PER_VARIABLE * sizes + EXTRA_STEPS
+    batch = Batch(variables, seen, members, stack.starts, tols, max_steps)
     length, scratch = padded(int(sizes.max())), gram.workers.scratch
     space = Space(
         counting=np.arange(length),
         lines=scratch("block", (3 + 2 * n_groups) * length, gram.dtype),
         matrix=scratch("rows", length * length, gram.dtype),
         place_of=np.empty(length + 1, np.intp),
-        diagonal=np.empty(length),
         extremes=np.empty((n_groups, 2)),
         epsilon=float(np.finfo(gram.dtype).eps),
     )

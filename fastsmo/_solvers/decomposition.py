@@ -22,7 +22,7 @@ from fastsmo._compiled.selection import (
     find_levels,
 )
 from fastsmo._compiled.stored import add_rows
-from fastsmo._solvers.block import solve_block
+from fastsmo._solvers.block import fits_in_place, solve_block
 from fastsmo._solvers.cache import RowCache
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.matrix import read_only
@@ -57,6 +57,7 @@ class Settings:
     shrinking: bool = True
     cache_bytes: float = 2**28
     verified: bool = True  # if not, the gap is taken as float32 gives it
+    keeps_outputs: bool = False  # for another fit on the same rows to start from
     on_round: Callable[[float], None] | None = None  # is told the gap
 
 
@@ -113,7 +114,6 @@ class Decomposition:
         """Starts on `gram` from the present β, with all samples active and up to date."""
         problem, output = self.problem, self.variables.output
         self.gram = with_cache(gram, problem.samples, self.settings.cache_bytes)
-        self.diagonal = gram.diagonal[problem.samples]
         self.shrinker = Shrinker(problem, self.variables)
         self.verifier = Verifier(self.gram, problem, self.variables)
         coefficients, output[:] = known or (0.0, 0.0)
@@ -175,16 +175,8 @@ class Decomposition:
         members, is_whole = self._choose_block(fresh)
         before = beta[members]
         tol = BLOCK_AIM * max(goal, 0.0 if is_whole else share * gap)
-        n_steps, rows = solve_block(
-            self.gram,
-            problem.samples,
-            self.diagonal,
-            self.variables,
-            members,
-            middles(self.extremes),
-            tol,
-            self.max_steps - self.n_steps,
-        )
+        levels, most = middles(self.extremes), self.max_steps - self.n_steps
+        n_steps, rows = solve_block(self.gram, problem, self.variables, members, levels, tol, most)
         self.n_steps += n_steps
         after = beta[members]
         moved = after != before
@@ -206,9 +198,10 @@ class Decomposition:
         is_active = np.zeros(n_samples, bool)
         is_active[active] = True
         kept = self.free[is_active[self.free % n_samples]]
-        if len(active) <= (room := min(most, len(kept) + 2 * fresh)):
+        room = min(most, len(kept) + 2 * fresh)
+        if len(active) <= room or fits_in_place(self.gram, self.problem, len(kept) + fresh):
             members = self._add_violators(kept, EVERY, 0.0)
-            if len(members) <= room:
+            if len(members) <= room or fits_in_place(self.gram, self.problem, len(members)):
                 return members, True
         if len(kept) > most - fresh:
             kept = np.roll(kept, len(self.history) * (most - fresh))[: most - fresh]
@@ -241,10 +234,10 @@ class Decomposition:
         return np.flatnonzero(chosen)
 
     def _update_from_block(
-        self, members: NDArray, rows: BlockRows, moved: NDArray, change: NDArray
+        self, members: NDArray, rows: BlockRows | None, moved: NDArray, change: NDArray
     ) -> None:
         stale, own = self.shrinker.active, members % len(self.problem.samples)
-        if not self.gram.is_dear:  # or the cache wants the whole rows
+        if rows is not None:
             sums, is_stale = np.zeros(len(own)), np.ones(len(self.problem.samples), bool)
             add_rows(read_only(rows.matrix), rows.place_of[:-1][moved], change, sums, 0, len(sums))
             self.variables.output[own] += sums  # a sample that is listed twice gets it once

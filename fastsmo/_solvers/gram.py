@@ -83,8 +83,10 @@ class ComputedGram:
         )[0]
 
     def exact_product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
-        # Rows are encoded a piece at a time: a float64 copy of X would outweigh everything else.
         tiling, sums = self._double_tiling, np.zeros(len(columns))
+        if len(tiling.encoder.pieces(self.X.shape[0])) == 1:
+            return self.in_double().product(rows, weights, columns)
+        # Rows are encoded a piece at a time: a float64 copy of X would outweigh everything else.
         for piece in tiling.encoder.pieces(len(rows)):
             left = tiling.encoder(self.rows, rows[piece], self.workers)
             weighted, positions = one_output(weights[piece]), np.arange(len(left.offsets))
@@ -155,6 +157,7 @@ class StoredGram:
 
     def __init__(self, matrix: NDArray, workers: Workers, origin: ComputedGram | None = None):
         self.matrix, self.workers, self.origin = read_only(matrix), workers, origin
+        self.own = matrix  # writable and padded, if it has an origin
         self.diagonal = matrix.diagonal().astype(np.float64)
         if origin is None:  # the user's entries are exact by definition, and only sums round
             self.dtype = np.dtype(np.float64)

@@ -35,7 +35,7 @@ class Stack:
         if len(self) == 1:
             return self.whole
         own = {name: vars(self.whole)[name][self.span(index)] for name in COLUMNS}
-        return replace(self.whole, tol_scale=self.tol_scales[index], **own)
+        return replace(self.whole, tol_scale=self.tol_scales[index], known=None, **own)
 
     @cached_property
     def sizes(self) -> NDArray:

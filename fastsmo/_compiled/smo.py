@@ -4,7 +4,7 @@ Pairs are chosen with second-order information, after Fan, Chen and Lin, "Workin
 using second order information for training support vector machines", JMLR 6, 2005.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ from fastsmo._compiled.simd import (
 # Scores this close, relatively, are a tie, and the first wins. Rounding then does not steer the
 # path, so a kernel gives the same model whether it is built in, precomputed or a function.
 TIE = 1e-5
+# Vectors of scores that share a record. Keeping every score would push the rest out of L1.
+STRETCH = np.uint64(8)
 
 
 class Block(NamedTuple):
@@ -34,7 +36,7 @@ class Block(NamedTuple):
     members: NDArray  # indices of the variables, and -1 for a place that is not in use
     residual: NDArray  # less the group's level, so that float32 keeps the digits that matter
     diagonal: NDArray
-    scores: NDArray
+    records: NDArray  # a pass's best scores so far, after each stretch
     rise_bar: NDArray  # (groups, members): 0 where a member of the group may rise, else infinity
     fall_bar: NDArray
 
@@ -66,12 +68,18 @@ def open_block(
 
 
 @inlined
-def _first_reaching(scores: NDArray, threshold: float) -> int:
-    for at in range(0, len(scores), width(scores)):
-        lane = first_at_least(load(scores, at), threshold)
-        if lane < width(scores):
-            return at + lane
-    return -1
+def _note_record(block: Block, at: int, record: Any) -> None:
+    store(block.records, np.int64(np.uint64(at) // STRETCH) & -width(block.records), record)
+
+
+@inlined
+def _from_record(block: Block, threshold: float) -> range:
+    """Where to look for the first score that reaches `threshold`."""
+    records, step = block.records, width(block.records)
+    for at in range(0, len(records), step):
+        if first_at_least(load(records, at), threshold) < step:
+            return range(at * np.int64(STRETCH), len(records), step)
+    return range(0, 0, step)
 
 
 @inlined
@@ -81,28 +89,48 @@ def _move(block: Block, step: float, rising: NDArray, falling: NDArray, group: i
     top = splat(residual, -np.inf)
     for at in range(0, len(residual), width(residual)):
         moved = multiply_add(load(falling, at) - load(rising, at), step, load(residual, at))
-        score = moved - load(bar, at)
         store(residual, at, moved)
-        store(block.scores, at, score)
-        top = maximum(score, top)
+        top = maximum(moved - load(bar, at), top)
+        _note_record(block, at, top)
     return largest(top)
 
 
 @inlined
-def _rate_partners(
+def _first_rising(block: Block, group: int, threshold: float) -> int:
+    for at in _from_record(block, threshold):
+        lane = first_at_least(load(block.residual, at) - load(block.rise_bar[group], at), threshold)
+        if lane < width(block.residual):
+            return at + lane
+    return -1
+
+
+@inlined
+def _rate(block: Block, terms: tuple, row: NDArray, bar: NDArray, at: int) -> Any:
+    """For a vector of partners: twice the fall of the objective with each, and its slope."""
+    top, own, flattest = terms
+    slope = maximum(top - load(block.residual, at) - load(bar, at), 0.0)
+    curvature = multiply_add(load(row, at), -2.0, own + load(block.diagonal, at))
+    return slope * slope / maximum(curvature, flattest), slope
+
+
+@inlined
+def _best_partner(
     block: Block, first: int, row: NDArray, group: int, flattest: float
-) -> tuple[float, float]:
-    """Scores each partner by twice the fall of the objective. Returns the best, and the gap."""
-    residual, bar = block.residual, block.fall_bar[group]
-    top, own = splat(residual, residual[first]), splat(residual, row[first])
-    best = gap = splat(residual, 0.0)
-    for at in range(0, len(residual), width(residual)):
-        slope = maximum(top - load(residual, at) - load(bar, at), 0.0)
-        curvature = multiply_add(load(row, at), -2.0, own + load(block.diagonal, at))
-        score = slope * slope / maximum(curvature, flattest)
-        store(block.scores, at, score)
+) -> tuple[int, float]:
+    """The partner that lowers the objective most, or -1 if none does; and the gap."""
+    bar, terms = block.fall_bar[group], (block.residual[first], row[first], flattest)
+    best = gap = splat(bar, 0.0)
+    for at in range(0, len(bar), width(bar)):
+        score, slope = _rate(block, terms, row, bar, at)
         best, gap = maximum(score, best), maximum(slope, gap)
-    return largest(best), largest(gap)
+        _note_record(block, at, best)
+    threshold = largest(best) * (1 - TIE)
+    if threshold > 0:
+        for at in _from_record(block, threshold):
+            lane = first_at_least(_rate(block, terms, row, bar, at)[0], threshold)
+            if lane < width(bar):
+                return at + lane, largest(gap)
+    return -1, largest(gap)
 
 
 @compiled
@@ -128,15 +156,14 @@ def take_steps(
         top = _move(block, step, rising, falling, group)
         if n_steps == max_steps or n_settled == n_groups:
             return n_steps, last_gap
-        step = best = gap = 0.0
-        first = _first_reaching(block.scores, top - TIE * tol) if top > -np.inf else -1
+        step, gap, second = 0.0, 0.0, -1
+        first = _first_rising(block, group, top - TIE * tol) if top > -np.inf else -1
         if first >= 0:
             rising = rows.matrix[fetch(rows, source, first)]
-            best, gap = _rate_partners(block, first, rising, group, flattest)
+            second, gap = _best_partner(block, first, rising, group, flattest)
         last_gap = max(gap, last_gap) if n_settled else gap
         n_settled += 1
-        if gap > tol and best > 0:
-            second = _first_reaching(block.scores, best * (1 - TIE))
+        if gap > tol and second >= 0:
             falling = rows.matrix[fetch(rows, source, second)]
             i, j = block.members[first], block.members[second]
             slope = np.float64(block.residual[first]) - block.residual[second]

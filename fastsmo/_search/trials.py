@@ -152,7 +152,6 @@ class _Run:
     def _set_up(self, trial: Trial, svm: KernelSVM, rows: _Rows, kernels: dict) -> _Fit:
         validation.check_parameters(svm)
         svm.__dict__.update(rows.facts)
-        self._label(trial, svm, rows)
         by_fold = svm.gamma == "scale" and svm.kernel != "linear"
         key = svm.kernel, svm.gamma, svm.degree, svm.coef0, trial.fold if by_fold else None
         if key not in kernels:
@@ -172,10 +171,15 @@ class _Run:
         targets[own] = own_targets
         return targets, np.bincount(own, weights, n_rows)
 
+    def _sizes(self, fit: _Fit, rows: _Rows) -> NDArray:
+        return fit.svm._tasks(*self._label(fit.trial, fit.svm, rows)).sizes
+
     def _paths(self, fits: list[_Fit], n_sharing: int, rows: _Rows, matrices: Matrices) -> list:
-        trial, svm, kernel = fits[0]
-        sizes = np.tile(svm._tasks(*self._label(trial, svm, rows)).sizes, n_sharing)
-        gram = matrices.gram(kernel, sizes, min(fit.svm.tol for fit in fits))
+        found = (self.attempt([fit.trial], self._sizes, fit, rows) for fit in fits)
+        if (sizes := next((own for own in found if own is not None), None)) is None:
+            return []
+        tol = min(fit.svm.tol for fit in fits)
+        gram = matrices.gram(fits[0].kernel, np.tile(sizes, n_sharing), tol)
         return [(gram, path) for path in grouped(fits, lambda fit: fit.trial.path)]
 
     def _follow(self, gram: Gram, path: list[_Fit], rows: _Rows, matrices: Matrices) -> None:

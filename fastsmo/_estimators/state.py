@@ -5,16 +5,17 @@ raise FORMAT, and have `restore` bring the older states up to date.
 """
 
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 
 from fastsmo._estimators.validation import public_sparse
 from fastsmo._models.model import KernelModel
 from fastsmo._models.reserve import Kept
-from fastsmo._solvers.kernel import KINDS, Kernel
+from fastsmo._solvers.kernel import Kernel
 
 FORMAT = 1
 # Each stored name: its attribute, the kinds of dtype it may have, and its shape. In a shape, d
@@ -41,17 +42,20 @@ FIELDS: dict[str, tuple[str, str, tuple | None]] = {
 }
 DERIVED = {"support_", "support_vectors_", "dual_coef_", "n_support_", "offset_"}
 HELD = {"_model", "_kept", "_reserve", "_training_items", "coef_", "intercept_"}
+ACCOUNTED_FOR = DERIVED | HELD | {field[0] for field in FIELDS.values()}
 
 
 class Stored(BaseEstimator):
     """Pickles as its versioned state."""
 
+    @classmethod
+    @cache  # reading the signature would be half the cost of a clone or a pickle
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
+
     def __getstate__(self) -> dict[str, Any]:
         state = state_of(self)
-        known = (
-            DERIVED | HELD | {field[0] for field in FIELDS.values()} if state["fitted"] else set()
-        )
-        known |= state["params"].keys()
+        known = state["params"].keys() | (ACCOUNTED_FOR if state["fitted"] else ())
         return state | {"other": {k: v for k, v in vars(self).items() if k not in known}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -90,73 +94,32 @@ def check_format(version: Any) -> None:
             f"The model has format {version}, which is newer than this fastsmo's {FORMAT}. "
             "Upgrade fastsmo."
         )
-    _require(version == FORMAT, "its format version")
+    if version != FORMAT:
+        raise ValueError("The model is inconsistent: something is wrong with its format version.")
 
 
 def restore(estimator: Any, state: dict[str, Any]) -> None:
-    """Fills a blank `estimator`, once nothing in `state` could lead compiled code astray."""
+    """Fills a blank `estimator`. A state from a file must first pass `io/_checks.py`."""
     check_format(state.get("format"))
     estimator.__init__(**state["params"])
-    if not (fitted := state["fitted"]):
-        return
+    fitted = state["fitted"]
     vars(estimator).update({FIELDS[name][0]: fitted[name] for name in FIELDS.keys() & fitted})
-    n_classes = len(fitted["classes"]) if is_classifier(estimator) else 1
-    n_machines = n_classes if n_classes > 2 else 1
-    if fitted.get("paired") and n_classes > 2:
-        n_machines = n_classes * (n_classes - 1) // 2
-    sizes = {"d": fitted.get("n_features"), "k": n_classes, "m": n_machines}
-    _require(n_classes > 1 or not is_classifier(estimator), "classes")
-    if hasattr(estimator, "_adopt"):
-        sizes["v"] = len(fitted["support"])
-    for name in FIELDS.keys() & fitted:
-        _check(name, fitted[name], *FIELDS[name][1:], sizes)
-    if "v" in sizes:
-        _restore_kernel_model(estimator, fitted, sizes)
+    if not fitted:
         return
-    coef, is_flat = _matrix(fitted["coef"]), not is_classifier(estimator)
-    _require(sizes["d"] is not None, "n_features")
-    _check("coef", coef, "f", ("d",) if is_flat and not sp.issparse(coef) else ("m", "d"), sizes)
-    _check(
-        "intercept", fitted["intercept"], "f", ("m",) if np.ndim(fitted["intercept"]) else (), sizes
-    )
-    estimator.coef_ = public_sparse(coef) if sp.issparse(coef) else coef
-    estimator.intercept_ = fitted["intercept"]
-
-
-def _restore_kernel_model(estimator: Any, fitted: dict[str, Any], sizes: dict[str, Any]) -> None:
-    kernel = fitted["kernel"] and Kernel(**fitted["kernel"])
-    support, labels = fitted["support"], fitted["labels"]
-    vectors, coefficients = _matrix(fitted["vectors"]), _matrix(fitted["coefficients"])
-    _check("support", support, "i", ("v",), sizes)
-    _check("labels", labels, "i", ("v",), sizes)
-    _check("vectors", vectors, "f", ("v", "d") if kernel else (0, 0), sizes)
-    _check("coefficients", coefficients, "f", ("m", "v"), sizes)
-    _check("intercept", fitted["intercept"], "f", ("m",), sizes)
-    _require(sp.issparse(coefficients) and fitted["tol"] >= 0, "coefficients")
-    _require(np.all(np.diff(labels, prepend=0, append=sizes["k"] - 1) >= 0), "labels")
-    if kernel:
-        _require(sizes["d"] and kernel.name in KINDS and 0 <= kernel.degree < 2**31, "kernel")
-        _require(0 <= kernel.gamma < np.inf and np.isfinite(kernel.coef0), "kernel")
-    else:
-        _require(np.all((support >= 0) & (support < (sizes["d"] or np.inf))), "support")
-    if hasattr(estimator, "probability"):
-        _require({"paired", "live", "class_weight"} <= fitted.keys(), "classifier")
-        _require(len(fitted["prob_a"]) == len(fitted["prob_b"]) in (0, sizes["m"]), "probabilities")
-        order = fitted.get("label_order", np.arange(sizes["k"]))
-        _require(np.array_equal(np.sort(order), np.arange(sizes["k"])), "label_order")
+    if not hasattr(estimator, "_adopt"):
+        coef = matrix_of(fitted["coef"])
+        estimator.coef_ = public_sparse(coef) if sp.issparse(coef) else coef
+        estimator.intercept_ = fitted["intercept"]
+        return
     if "kept" in fitted:
-        kept = Kept(
-            *(fitted["kept"][name] for name in ("targets", "weights", "counts", "positions"))
-        )
-        reserve = _matrix(fitted["kept"]["reserve"])
-        _check("reserve", reserve, "f", (None, "d") if kernel else (0, 0), sizes)
-        for column in kept:
-            _check("kept", column, "if", (sizes["v"] + reserve.shape[0],), sizes)
-        estimator._kept, estimator._reserve = kept, reserve
+        estimator._kept = Kept(*(fitted["kept"][name] for name in Kept._fields))
+        estimator._reserve = matrix_of(fitted["kept"]["reserve"])
     if "training_items" in fitted:
         estimator._training_items = fitted["training_items"]
-    parts = support, labels, vectors, coefficients, fitted["intercept"], fitted["tol"]
-    estimator._adopt(KernelModel(kernel, *parts))
+    kernel = fitted["kernel"] and Kernel(**fitted["kernel"])
+    vectors, coefficients = matrix_of(fitted["vectors"]), matrix_of(fitted["coefficients"])
+    parts = fitted["support"], fitted["labels"], vectors, coefficients, fitted["intercept"]
+    estimator._adopt(KernelModel(kernel, *parts, fitted["tol"]))
 
 
 def _plain(matrix: Any) -> Any:
@@ -165,38 +128,7 @@ def _plain(matrix: Any) -> Any:
     return {name: getattr(matrix, name) for name in ("data", "indices", "indptr", "shape")}
 
 
-def _matrix(plain: Any) -> Any:
+def matrix_of(plain: Any) -> Any:
     if not isinstance(plain := _plain(plain), dict):
         return np.ascontiguousarray(plain)
-    _require(plain["indices"].dtype.kind == plain["indptr"].dtype.kind == "i", "sparse indices")
-    try:
-        matrix = sp.csr_array((plain["data"], plain["indices"], plain["indptr"]), plain["shape"])
-        matrix.check_format(full_check=True)
-    except ValueError as fault:
-        raise ValueError(f"The model is inconsistent: in a sparse matrix, {fault}.") from None
-    _require(matrix.has_canonical_format, "the order of a sparse matrix's indices")
-    return matrix
-
-
-def _check(name: str, value: Any, kinds: str, shape: tuple | None, sizes: dict[str, Any]) -> None:
-    array = value if sp.issparse(value) else np.asarray(value)
-    _require(array.dtype.kind in kinds, f"the type of {name}")
-    if array.dtype.kind == "f":
-        _require(
-            array.dtype in (np.float32, np.float64) or name == "classes", f"the type of {name}"
-        )
-        values = array.data if sp.issparse(array) else array
-        _require(
-            name in ("cost", "gap_history") or np.isfinite(values).all(), f"the values of {name}"
-        )
-    if shape is not None:
-        expected = [sizes.get(size, size) for size in shape]
-        fits = all(
-            size in (None, actual) for size, actual in zip(expected, array.shape, strict=False)
-        )
-        _require(fits and array.ndim == len(shape), f"the shape of {name}")
-
-
-def _require(holds: Any, what: str) -> None:
-    if not holds:
-        raise ValueError(f"The model is inconsistent: something is wrong with {what}.")
+    return sp.csr_array((plain["data"], plain["indices"], plain["indptr"]), plain["shape"])

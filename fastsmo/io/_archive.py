@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
-from fastsmo._estimators.state import FORMAT, check_format, restore, state_of
+from fastsmo._estimators.state import FORMAT, check_format, state_of
 from fastsmo._estimators.validation import check_parameters
+from fastsmo.io._checks import checked_estimator
 from fastsmo.io._files import PathLike, replacing
 from fastsmo.io._steps import ESTIMATORS, SCALERS, split_steps
 
@@ -66,8 +67,7 @@ def load(path: PathLike) -> Any:
         header = json.loads(arrays["header"].tobytes())
         check_format(header["format"])
         *scalers, last = _from_json(header["steps"], arrays)
-        estimator = object.__new__(ESTIMATORS[last["class"]])
-        restore(estimator, last)
+        estimator = checked_estimator(ESTIMATORS[last["class"]], last)
         check_parameters(estimator)
         steps = [_scaler(state, estimator.n_features_in_) for state in scalers] + [estimator]
         names = header["names"]

@@ -16,8 +16,9 @@ from sklearn.base import is_classifier
 from fastsmo._estimators.classifiers import SVC, NuSVC
 from fastsmo._estimators.outliers import OneClassSVM
 from fastsmo._estimators.regressors import SVR, NuSVR
-from fastsmo._estimators.state import FORMAT, restore
+from fastsmo._estimators.state import FORMAT
 from fastsmo._models.multiclass import class_pairs, from_dual_coef, pair_index, to_dual_coef
+from fastsmo.io._checks import checked_estimator
 from fastsmo.io._files import PathLike, replacing
 from fastsmo.io._steps import split_steps
 
@@ -152,9 +153,7 @@ def _parse(header: dict, lines: list[str], n_features: int | None, zero_based: b
     if kind.endswith("svc"):
         fitted |= _sort_classes(header, fitted, dual)
         params["probability"] = "probA" in header
-    model = TYPES[kind]()
-    restore(model, {"format": FORMAT, "params": params, "fitted": fitted})
-    return model
+    return checked_estimator(TYPES[kind], {"format": FORMAT, "params": params, "fitted": fitted})
 
 
 def _sort_classes(header: dict, fitted: dict[str, Any], dual: NDArray) -> dict[str, Any]:

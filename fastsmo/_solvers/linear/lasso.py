@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.descent import sweep
 from fastsmo._compiled.losses import Terms
-from fastsmo._solvers.linear.design import FLOP_SECONDS, RowDesign
+from fastsmo._solvers.linear.design import RowDesign
 from fastsmo._solvers.linear.loss import RowLoss
 from fastsmo._solvers.linear.methods import ROUNDING, Goal, Outcome, sweeps
-from fastsmo._solvers.linear.systems import factorise, solve_explicit, too_large
-from fastsmo._solvers.matrix import Matrix, as_dense, rows_of
+from fastsmo._solvers.linear.orthant import descend_orthant
+from fastsmo._solvers.linear.systems import factorise, too_large
+from fastsmo._solvers.matrix import Matrix, rows_of
 
 GAP_SHARE = 0.3  # of `tol`, for the relative duality gap
 FEWEST_NEW = 200  # features that may enter in a step; or as many as are in use
 MODEL_SHARE = 0.05  # a model is solved until its moves are this share of the first
 MODEL_PASSES = 100
-CRAWLING_PASSES, PASS_SECONDS = 3, 20e-6  # the latter is a sweep's fixed cost
+CRAWLING_PASSES = 5.0
 LARGEST_PULL = 1e150  # its square must not overflow
-DAMPING = 1e-8  # or rounding would move the weights along directions in which nothing changes
-MOST_DROPS = 10  # of features, in one run of Newton steps
 WIDEST_FACTOR = 1024  # features; up to here, sweeps may read the Hessian's factor and not the rows
 
 
@@ -77,7 +76,7 @@ def _model_minimum(
     terms = Terms(
         pull[chosen] + model.dot(image) + ridge * values, -unbounded, unbounded, ridge, 1.0
     )
-    first, polished = None, 0.0
+    first, due = None, CRAWLING_PASSES
     for n_passes, worst, is_whole in sweeps(
         lambda order, firm, keep: sweep(
             model.rows, 0.0, model.norms, terms, order, firm, values, image, keep
@@ -86,39 +85,15 @@ def _model_minimum(
         workers,
     ):
         first = first or worst
-        is_done = (is_whole and worst <= MODEL_SHARE * first) or n_passes > MODEL_PASSES
-        used = np.flatnonzero(values)
-        cost = (len(used) ** 2 * root.shape[1] + MOST_DROPS * len(used) ** 3) * FLOP_SECONDS
-        # Descent crawls on correlated features. Newton's method gets as much time as it has had.
-        due = polished + max(
-            0 if is_done else CRAWLING_PASSES, cost / (model.seconds + PASS_SECONDS)
-        )
-        if n_passes > due and 0 < len(used) <= WIDEST_FACTOR:
-            hessian = as_dense(root[used] @ root[used].T) + np.diag(ridge[used])
-            values[used] = _descend_orthant(hessian, terms.target[used], values[used])
-            image[:], polished = model.combine(values), n_passes
-        if is_done:
+        if (is_whole and worst <= MODEL_SHARE * first) or n_passes > MODEL_PASSES:
             break
+        # Descent crawls on correlated features. Newton's method gets up to half the time.
+        if n_passes > due and values.any():
+            due = n_passes + max(CRAWLING_PASSES, descend_orthant(model, terms, values))
+            image[:] = model.combine(values)
     minimum = np.zeros(len(weights))
     minimum[chosen] = values
     return minimum
-
-
-def _descend_orthant(hessian: NDArray, target: NDArray, values: NDArray) -> NDArray:
-    """Newton steps on ½ vᵀHv - targetᵀv + |v|₁. A value stops at zero, and keeps its sign."""
-    for _ in range(MOST_DROPS):
-        used = np.flatnonzero(values)
-        own, part = values[used], hessian[np.ix_(used, used)]
-        slope = target[used] - np.sign(own) - part @ own
-        step = solve_explicit(part, DAMPING * part.diagonal(), slope)
-        reach = np.divide(-own, step, out=np.ones(len(used)), where=own * (own + step) < 0)
-        values[used] = own + reach.min() * step
-        if reach.min() == 1:
-            break
-        values[used[reach.argmin()]] = 0.0
-        if not values.any():
-            break
-    return values
 
 
 def _hessian_root(loss: RowLoss, X: Matrix, rows: NDArray, chosen: NDArray) -> Matrix:

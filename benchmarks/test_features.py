@@ -239,13 +239,14 @@ def test_pickle(race, n):
     )
 
 
+def draw(plot):
+    plot((figure := Figure()).subplots())
+    figure.savefig(io.BytesIO())
+
+
 def test_boundary_plot(race, n):
     X, y = samples.blobs(n, 2)
     ours, theirs = fastsmo.SVC().fit(X, y), svm.SVC().fit(X, y)
-
-    def draw(plot):
-        plot((figure := Figure()).subplots())
-        figure.savefig(io.BytesIO())
 
     def peer(ax):
         DecisionBoundaryDisplay.from_estimator(theirs, X, grid_resolution=200, ax=ax).ax_.scatter(
@@ -257,6 +258,14 @@ def test_boundary_plot(race, n):
         lambda: draw(lambda ax: fastsmo.plots.boundary(ours, X, y, ax=ax)),
         **{PEER: lambda: draw(peer)},
     )
+
+
+@pytest.mark.parametrize("plot", ["coefficients", "convergence", "search", "weights"])
+def test_other_plots(race, plot, n):
+    X, model, _ = fitted_pair("LinearSVC, text" if plot == "weights" else "rbf", n)
+    if plot == "search":
+        model = fastsmo.SVMSearchCV(fastsmo.SVC()).fit(X[: n // 2], table(n)[1][: n // 2])
+    race(f"{plot} plot {n}", lambda: draw(lambda ax: getattr(fastsmo.plots, plot)(model, ax=ax)))
 
 
 @pytest.mark.skipif(not shutil.which("svm-train"), reason="needs LIBSVM's tools")

@@ -1,5 +1,5 @@
 import sys
 
-from fastsmo.cli import main
+from fastsmo.cli import run
 
-sys.exit(main())
+sys.exit(run())

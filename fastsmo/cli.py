@@ -1,5 +1,6 @@
 """The command line, which stands in for LIBSVM's svm-train and svm-predict."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Iterator
@@ -46,6 +47,13 @@ PARAMETERS = {
     "b": "probability",
 }
 SWITCHES, INTEGERS = "hb", "stdvhb"
+
+
+def run() -> int:
+    """`main`, in a process that then ends."""
+    status = main()
+    gc.freeze()  # or Python would spend half a second on collecting the libraries' objects
+    return status
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -71,7 +71,7 @@ class KernelModel:
     def decide(self, X: Matrix, workers: Workers, *, signs_only: bool = False) -> NDArray:
         """(machines, rows). With `signs_only`, a value far from zero may be less exact."""
         if self.kernel is None:
-            sums = self.coefficients @ X[:, self.support].T
+            sums = self.coefficients @ X.take(self.support, axis=1).T
         elif self.is_linear:
             sums = linear_scores(X, self._weights).T
         else:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered, fetch, narrowed
 from fastsmo._compiled.folds import N_FOLDS, Folds, leave_out, note_changes
-from fastsmo._compiled.jit import compiled, inlined, internal
+from fastsmo._compiled.jit import compiled, internal, pasted
 from fastsmo._compiled.selection import BOTTOM, TOP, Variables, find_extremes, find_levels
 from fastsmo._compiled.simd import width
 from fastsmo._compiled.smo import Block, open_block, take_steps
@@ -49,7 +49,7 @@ class Work(NamedTuple):
     samples: NDArray
 
 
-@inlined
+@pasted
 def _open(
     batch: Batch, index: int, diagonal: NDArray, source: Computed | Gathered, space: Space
 ) -> tuple[Variables, Work]:
@@ -96,7 +96,7 @@ def _survey(variables: Variables, seen: NDArray, work: Work, levels: NDArray) ->
     return gap
 
 
-@internal
+@pasted
 def _settle(
     variables: Variables, seen: NDArray, work: Work, levels: NDArray, history: NDArray
 ) -> None:

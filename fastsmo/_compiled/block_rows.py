@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import OPTIONS, inlined
+from fastsmo._compiled.jit import OPTIONS, pasted
 from fastsmo._compiled.kernels import KernelFunction
 from fastsmo._compiled.samples import Samples
 from fastsmo._compiled.stored import gather
@@ -55,7 +55,7 @@ def _choose_maker(source: Any, member: Any, out: Any) -> Any:
     return _compute if source.instance_class is Computed else _copy
 
 
-@inlined
+@pasted
 def fetch(rows: BlockRows, source: Computed | Gathered, member: int) -> int:
     """Where the member's row is in `rows.matrix`."""
     if rows.place_of[member] < 0:

@@ -52,6 +52,11 @@ def inlined(function: Function) -> Function:
     return njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
 
 
+def pasted(function: Function) -> Function:
+    """An internal function around large ones, which each level of calls would compile again."""
+    return njit(no_cpython_wrapper=True, inline="always", **OPTIONS)(function)
+
+
 def summing(function: Function) -> Function:
     """An internal function whose sums may be reordered, so that LLVM can vectorise them."""
     return njit(no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **OPTIONS)(function)

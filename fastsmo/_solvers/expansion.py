@@ -93,6 +93,12 @@ class Expansion:
     def layout(self) -> Layout:
         return Layout.of(self.vectors)
 
+    @cached_property
+    def _mixing(self) -> Matrix:
+        """The coefficients; dense if they mostly are, as SciPy's checks outlast a small product."""
+        matrix = self.coefficients
+        return matrix.toarray() if 2 * matrix.nnz >= np.prod(matrix.shape) else matrix
+
     def _in(self, dtype: type, workers: Workers) -> _Encoded:
         if dtype not in self._encoded:
             encoder = Encoder(self.layout, self.kernel, dtype)
@@ -129,4 +135,4 @@ class Expansion:
         tile: NDArray = np.empty(len(chosen) * padded(len(everything), tiling.lanes), dtype)
         fill_tile(tiling.function, samples, positions, vectors, everything, encoded.panel, tile)
         values = tile.reshape(len(chosen), -1)[:, : len(everything)]
-        return self.coefficients @ values.T, tiling.encoder.rounding(samples)[1]
+        return self._mixing @ values.T, tiling.encoder.rounding(samples)[1]

@@ -17,7 +17,9 @@ from fastsmo._demo import run_demo
 from fastsmo._estimators.validation import check_parameters
 from fastsmo._models.calibration import deal_folds
 from fastsmo.io._files import replacing
-from fastsmo.io._libsvm import KERNELS, TYPES, read_model, read_rows, write_model
+from fastsmo.io._libsvm import KERNELS, TYPES
+from fastsmo.io._libsvm_reader import read_model, read_rows
+from fastsmo.io._libsvm_writer import write_model
 
 USAGE = """\
 usage: fastsmo train [options] data [model]
@@ -115,23 +117,17 @@ def predict(arguments: list[str]) -> None:
     with _about(files[0]):
         if options.get("b"):
             labels, chances = model.classes_[model._label_order], model.predict_proba(X)
-            chances, header = (
-                chances[:, model._label_order],
-                " ".join(["labels", *map(str, labels)]),
-            )
-            predicted, formats = labels[chances.argmax(axis=1)], ["%d"] + ["%g"] * len(labels)
+            chances = chances[:, model._label_order]
+            header, formats = " ".join(["labels", *map(str, labels)]), ["%d"] + ["%g"] * len(labels)
+            table = np.c_[labels[chances.argmax(axis=1)], chances]
         else:
             model.probability = False  # the vote
-            predicted, chances, header, formats = (
-                model.predict(X),
-                np.zeros((len(y), 0)),
-                "",
-                ["%.17g"],
-            )
+            table, header, formats = model.predict(X)[:, None], "", ["%.17g"]
     with replacing(files[2]) as file:
-        np.savetxt(file, np.c_[predicted, chances], formats, header=header, comments="")
+        np.savetxt(file, table, formats, header=header, comments="")
     if "q" in options:
         return
+    predicted = table[:, 0]
     if is_regressor(model):
         print(*(f"{line} (regression)" for line in _errors(y, predicted)), sep="\n")
     else:

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import OPTIONS, pasted
 from fastsmo._compiled.kernels import KernelFunction
+from fastsmo._compiled.panels import Panel, pack
 from fastsmo._compiled.samples import Samples
 from fastsmo._compiled.stored import gather
-from fastsmo._compiled.tiles import Panel, fill_tile, pack
+from fastsmo._compiled.tiles import fill_tile
 
 
 class Computed(NamedTuple):

@@ -109,19 +109,13 @@ def descend_face(
     quadratic an upper bound of the objective. `typical` is the size of a diagonal entry.
     """
     beta, lower, upper, size = variables.beta, variables.lower, variables.upper, len(free)
-    slope, direction, before, softness, ones = (
-        vectors[0],
-        vectors[1],
-        vectors[2],
-        vectors[3],
-        vectors[4],
-    )
+    slope, direction, before = vectors[0], vectors[1], vectors[2]
+    softness, ones = vectors[3], vectors[4]
     for at, member in enumerate(free):
         row = rows.matrix[rows.place_of[member]]
         for other in range(at, size):
-            factor[at, other] = row[free[other]] + STIFFNESS * typical * (
-                groups[other] == groups[at]
-            )
+            is_tied = groups[other] == groups[at]
+            factor[at, other] = row[free[other]] + STIFFNESS * typical * is_tied
         softness[at] = 1 / max(abs(row[member]), typical)
         factor[at, at] += ridge / softness[at]
         slope[at], before[at], ones[at] = block.residual[member], beta[block.members[member]], 1.0

@@ -21,12 +21,15 @@ class Rows(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """Where features are measured from, and how samples number them: the rare ones come last."""
+    """Where features are measured from, and how samples number them.
+
+    A feature with a slot takes the slot's number. A rare one adds the number of slots to its own.
+    """
 
     origin: NDArray
     shifted: NDArray  # the features that a sample may hold though its row does not, then infinity
-    numbers: NDArray
-    numbered_origin: NDArray
+    slotted: NDArray  # the feature in each slot
+    slot_of: NDArray  # each feature's slot plus one, or else zero, which need not touch memory
     bounds: NDArray  # of the chunks, as numbers. The last chunk holds the rare features.
 
 
@@ -82,24 +85,26 @@ def _squared_norm(values: NDArray) -> float:
 
 
 @inlined
-def _append(samples: Samples, at: np.uint64, number: int, value: float, wanted: tuple) -> np.uint64:
+def _append(
+    samples: Samples, at: np.uint64, frame: Frame, feature: Index, value: float, wants_rare: bool
+) -> np.uint64:
     samples.values[at] = value
     if samples.is_full:
         return at + np.uint64(1)
-    samples.features[at] = number
-    return at + np.uint64((value != 0) & (wanted[0] <= number) & (number < wanted[1]))
+    slot = np.int64(frame.slot_of[feature])
+    samples.features[at] = slot - 1 if slot else len(frame.slotted) + np.int64(feature)
+    return at + np.uint64((value != 0) & ((slot == 0) == wants_rare))
 
 
 @internal
 def _append_row(
-    rows: Rows, row: int, frame: Frame, scale: float, wanted: tuple, samples: Samples, at: np.uint64
+    rows: Rows, row: int, frame: Frame, scale: float, rare: bool, samples: Samples, at: np.uint64
 ) -> np.uint64:
-    """Writes the values whose numbers are in the `wanted` span, and returns where they end."""
-    (features, values), origin, numbers = row_of(rows, row), frame.origin, frame.numbers
+    """Writes the row's values in the `rare` features, or the others. Returns where they end."""
+    (features, values), origin = row_of(rows, row), frame.origin
     if len(values) == len(origin):  # nothing to merge
         for index in range(len(values)):
-            value = (values[index] - origin[index]) * scale
-            at = _append(samples, at, numbers[index], value, wanted)
+            at = _append(samples, at, frame, index, (values[index] - origin[index]) * scale, rare)
         return at
     entry = shift = np.uint64(0)
     while True:
@@ -111,7 +116,7 @@ def _append_row(
             value, entry = values[entry], entry + np.uint64(1)
         if feature == np.uint64(frame.shifted[shift]):
             value, shift = value - origin[feature], shift + np.uint64(1)
-        at = _append(samples, at, numbers[feature], value * scale, wanted)
+        at = _append(samples, at, frame, feature, value * scale, rare)
 
 
 @compiled
@@ -125,13 +130,12 @@ def encode(
     room: int,
 ) -> None:
     """Writes the `chosen` rows as the samples from `first` on, and their entries from `room` on."""
-    end, bounds = np.uint64(room), frame.bounds
+    end, bounds, n_slots = np.uint64(room), frame.bounds, len(frame.slotted)
     for sample in range(first, first + len(chosen)):
         start = at = end
-        for wanted in (bounds[0], bounds[-2]), (bounds[-2], bounds[-1]):
-            if wanted[0] < wanted[1]:
-                row = chosen[sample - first]
-                end = _append_row(rows, row, frame, folding.scale, wanted, samples, end)
+        for turn in range(2 if bounds[-1] > n_slots else 1):
+            row = chosen[sample - first]
+            end = _append_row(rows, row, frame, folding.scale, turn == 1, samples, end)
         for chunk in range(len(bounds)):
             if samples.is_full:
                 at = start + np.uint64(bounds[chunk])
@@ -143,6 +147,7 @@ def encode(
         offset = folding.constant + folding.norm_weight * samples.norms[sample]
         if folding.origin_weight:
             for entry in range(start, end):
-                toward = frame.numbered_origin[feature_of(samples, sample, entry)]
-                offset += folding.origin_weight * toward * samples.values[entry]
+                number = feature_of(samples, sample, entry)
+                feature = frame.slotted[number] if number < n_slots else number - n_slots
+                offset += folding.origin_weight * frame.origin[feature] * samples.values[entry]
         samples.offsets[sample] = offset

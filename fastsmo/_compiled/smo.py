@@ -149,7 +149,7 @@ def take_steps(
     """
     beta, lower, upper = variables.beta, variables.lower, variables.upper
     n_groups = len(block.rise_bar)
-    n_steps, n_settled, group = 0, 0, np.int64(0)  # a literal would compile the passes twice
+    n_steps, n_settled, group = 0, 0, 0 * n_groups  # a literal would compile the passes twice
     rising = falling = block.diagonal
     step = last_gap = 0.0
     while True:

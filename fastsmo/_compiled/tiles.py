@@ -1,9 +1,7 @@
 """Tiles of the kernel matrix, for dense and sparse data alike.
 
-A tile's columns are unpacked into *strips*: tables with one slot for each feature and one lane for
-each sample. A tile's rows stay sparse, and each stored value costs one multiply-add over a slot.
-So dense rows run at the speed of a matrix product, and zeros cost nothing. Rare features, such as
-most words of a text, get no slots: see `rare.py`.
+A tile's columns are unpacked into a panel. Its rows stay sparse, and each stored value costs one
+multiply-add over a slot. So dense rows run at the speed of a matrix product, and zeros are free.
 """
 
 from typing import Any, NamedTuple
@@ -13,34 +11,29 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined, internal
 from fastsmo._compiled.kernels import SINGLE_FLOOR, KernelFunction, apply_kernel
-from fastsmo._compiled.rare import RareIndex, build_index, write_products
+from fastsmo._compiled.panels import (
+    FIRST_SLOT,
+    Panel,
+    pack,
+    padded_width,
+    prefetch_chunk,
+    slot_start,
+)
+from fastsmo._compiled.rare import write_products
 from fastsmo._compiled.samples import Index, Samples, entries, feature_of
 from fastsmo._compiled.simd import (
     VECTOR_BYTES,
     load,
     load_double,
     multiply_add,
-    prefetch,
     splat,
     store,
     width,
 )
 
-STRIP_BYTES = 2 * VECTOR_BYTES  # eight AVX2 accumulators: enough to hide the adder's latency
 BATCH = 128  # rows in a tile: many enough to pay for bringing a chunk of a strip into L1
-FIRST_SLOT = 1  # the one before holds the lanes' offsets
 DOUBLES = VECTOR_BYTES // 8
-LINE = 16  # float32 values in a cache line
-PREFETCHED = 64  # values of a chunk; a count that followed its length would be mispredicted
 ONE = np.uint64(1)  # a signed one would make an unsigned index a float
-AHEAD = 4  # samples that packing looks ahead
-
-
-class Panel(NamedTuple):
-    """Some columns, unpacked."""
-
-    strips: NDArray  # (strips, slots * lanes)
-    rare: RareIndex
 
 
 class Weights(NamedTuple):
@@ -49,51 +42,6 @@ class Weights(NamedTuple):
     values: NDArray
     positions: NDArray
     starts: NDArray
-
-
-@inlined
-def _padded(n_columns: int, tile: NDArray) -> int:
-    lanes = 2 * width(tile)
-    return (n_columns + lanes - 1) // lanes * lanes
-
-
-@inlined
-def _prefetch_chunk(samples: Samples, sample: int, chunk: Index) -> None:
-    """Chunks are too short for the processor to see them coming."""
-    start = samples.starts[np.uint64(sample), np.uint64(chunk)]
-    for ahead in range(0, PREFETCHED, LINE):
-        prefetch(samples.values, start + ahead)
-        if samples.is_full:  # its chunks are twice as long
-            prefetch(samples.values, start + ahead + PREFETCHED)
-        else:
-            prefetch(samples.features, start + ahead)
-
-
-@inlined
-def _slot(strip: NDArray, feature: Index) -> np.uint64:
-    return (np.uint64(FIRST_SLOT) + feature) * np.uint64(2 * width(strip))
-
-
-@compiled
-def pack(samples: Samples, columns: NDArray, panel: Panel) -> None:
-    """Spreads the samples `columns` over the panel's lanes."""
-    lanes = 2 * width(panel.strips)
-    for first in range(0, len(columns), lanes):
-        strip, members = panel.strips[first // lanes], columns[first : first + lanes]
-        is_overwritten = samples.is_full and len(members) == lanes
-        for at in range(0, 0 if is_overwritten else len(strip), width(strip)):
-            store(strip, at, splat(strip, 0.0))
-        for chunk in range(samples.starts.shape[1] - 2):
-            for lane in range(len(members)):
-                sample = members[lane]
-                _prefetch_chunk(samples, members[min(lane + AHEAD, len(members) - 1)], chunk)
-                strip[lane] = samples.offsets[sample]
-                base = np.uint64(samples.starts[sample, 0])
-                for entry in entries(samples, sample, chunk, chunk + 1):
-                    feature = entry - base if samples.is_full else samples.features[entry]
-                    strip[_slot(strip, feature) + np.uint64(lane)] = samples.values[entry]
-    if len(panel.rare.starts):
-        build_index(samples, columns, panel.rare)
 
 
 @internal
@@ -124,7 +72,7 @@ def _row_products(left: Samples, row: Index, chunk: Index, strip: NDArray) -> An
     """One row against both halves of a strip."""
     low = high = splat(strip, 0.0)
     for entry in entries(left, row, chunk, chunk + ONE):
-        slot, value = _slot(strip, feature_of(left, row, entry)), left.values[entry]
+        slot, value = slot_start(strip, feature_of(left, row, entry)), left.values[entry]
         low = multiply_add(load(strip, slot), value, low)
         high = multiply_add(load(strip, slot + np.uint64(width(strip))), value, high)
     return low, high
@@ -155,7 +103,7 @@ def _add_rows(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride:
         for chunk in range(np.uint64(n_chunks)):
             for position in range(len(rows)):
                 if n_chunks > 1:
-                    _prefetch_chunk(left, rows[np.uint64(min(position + 2, len(rows) - 1))], chunk)
+                    prefetch_chunk(left, rows[np.uint64(min(position + 2, len(rows) - 1))], chunk)
                 row, at = np.uint64(rows[position]), position * stride + first
                 low, high = _row_products(left, row, chunk, strip)
                 _add(tile, at, low, load(strip, 0) + left.offsets[row], chunk, has_rare)
@@ -171,7 +119,7 @@ def _add_pairs(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride
         for chunk in range(np.uint64(n_chunks)):
             for position in range(0, len(rows), 2):
                 for ahead in range(position + 2, min(position + 4, len(rows)) * (n_chunks > 1)):
-                    _prefetch_chunk(left, rows[np.uint64(ahead)], chunk)
+                    prefetch_chunk(left, rows[np.uint64(ahead)], chunk)
                 row, other = np.uint64(rows[position]), np.uint64(rows[position + 1])
                 for lane in range(0, 2 * half, half):
                     at, offsets = position * stride + first + lane, load(strip, lane)
@@ -194,7 +142,7 @@ def fill_tile(
 
     `panel` holds the packed `columns`. An entry does not depend on the tile that it falls in.
     """
-    stride, n_paired = _padded(len(columns), tile), len(rows) // 2 * 2 * left.is_full
+    stride, n_paired = padded_width(len(columns), tile), len(rows) // 2 * 2 * left.is_full
     for position in range(len(rows) if len(panel.rare.starts) else 0):
         write_products(left, rows[position], panel.rare, tile[position * stride :][:stride])
     if n_paired:
@@ -238,7 +186,7 @@ def write_rows(
             batch = rows[start : start + BATCH]
             wanted = columns[first : min(first + step, start + BATCH + lead)]
             fill_tile(function, left, batch, right, wanted, panel, tile)
-            stride = _padded(len(wanted), tile)
+            stride = padded_width(len(wanted), tile)
             for position in range(len(batch)):
                 at = destinations[start + position] * matrix.shape[1] + first_column + first
                 for lane in range(0, stride, width(tile)):
@@ -276,7 +224,7 @@ def weigh_rows(
     for first in range(0, len(columns), step):
         packed = columns[first : first + step]
         pack(right, packed, panel)
-        stride = _padded(len(packed), tile)
+        stride = padded_width(len(packed), tile)
         for output in range(len(cursors)):
             cursors[output] = _skip(weights, output, weights.starts[output], first_row)
         for start in range(first_row, len(rows), BATCH):

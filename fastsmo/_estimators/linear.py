@@ -219,11 +219,8 @@ class LinearSVC(ClassifierMixin, LinearSVM):
             weights = validation.check_weights(sample_weight, X.shape[0])
             self.classes_, labels, by_class = validation.check_classes(self, y, weights, weights)
             rows = np.flatnonzero(weights * by_class[labels] if is_joint else weights)
-            design, labels, costs = (
-                self._design(X, rows, workers),
-                labels[rows],
-                self.C * weights[rows],
-            )
+            design = self._design(X, rows, workers)
+            labels, costs = labels[rows], self.C * weights[rows]
             if is_joint:
                 joint = partial(JointLoss, design, labels, len(by_class), costs * by_class[labels])
                 fitted = self._solve([joint], minimise, workers).reshape(-1, len(by_class)).T
@@ -329,10 +326,8 @@ class LinearSVR(RegressorMixin, LinearSVM):
             X = validation.check_rows(self, X, reset=True)
             weights = validation.check_weights(sample_weight, X.shape[0])
             rows = np.flatnonzero(weights)
-            y, costs = (
-                validation.check_targets(self, y, len(weights), float)[rows],
-                self.C * weights[rows],
-            )
+            y = validation.check_targets(self, y, len(weights), float)[rows]
+            costs = self.C * weights[rows]
             terms = make_terms(y, costs, epsilon=self.epsilon, squared="squared" in self.loss)
             loss = partial(RowLoss, self._design(X, rows, workers), terms, costs)
             self._publish(self._solve([loss], minimise, workers))

@@ -72,9 +72,8 @@ class NystroemSVM(KernelPredictor, metaclass=ABCMeta):
             weights = validation.check_weights(sample_weight, X.shape[0])
             targets, labels = self._learn_targets(y, weights)
             rows = np.flatnonzero(weights)
-            landmarks = check_random_state(self.random_state or 0).permutation(rows)[
-                : self.n_components
-            ]
+            shuffled = check_random_state(self.random_state or 0).permutation(rows)
+            landmarks = shuffled[: self.n_components]
             landmarks = landmarks[np.lexsort([landmarks, labels[landmarks]])]
 
             kernel = resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X)
@@ -271,15 +270,12 @@ class NystroemSVR(RegressorMixin, NystroemSVM):
         return self._values(X)
 
     def _learn_targets(self, y: ArrayLike, weights: NDArray) -> tuple[NDArray, NDArray]:
-        return validation.check_targets(self, y, len(weights), float), np.zeros(
-            len(weights), np.intp
-        )
+        targets = validation.check_targets(self, y, len(weights), float)
+        return targets, np.zeros(len(weights), np.intp)
 
     def _losses(
         self, design: Design, targets: NDArray, costs: NDArray
     ) -> tuple[list[Callable[[], Loss]], float]:
-        mean = float(
-            np.average(targets, weights=costs)
-        )  # or the intercept's penalty would pull on it
+        mean = float(np.average(targets, weights=costs))  # or the intercept's penalty would pull
         terms = make_terms(targets - mean, costs, epsilon=self.epsilon)
         return [partial(RowLoss, design, terms, costs)], mean

@@ -8,12 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
-from fastsmo._estimators.constraints import (
-    NOT_NEGATIVE,
-    NU,
-    POSITIVE,
-    POSITIVE_OR_INFINITE,
-)
+from fastsmo._estimators.constraints import NOT_NEGATIVE, NU, POSITIVE, POSITIVE_OR_INFINITE
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._estimators.streaming import Streaming

@@ -51,17 +51,14 @@ class Evidence:
                 raise ValueError("diagnose needs the training labels, and y is not those.")
         else:
             targets = svm._learn_targets(y, weights)
+        gram: Gram
         if model.kernel is None:
-            return cls(svm, X, targets, weights, StoredGram(X, workers))
-        if model.is_linear:
-            return cls(svm, X, targets, weights, LinearGram(X, Layout.of(X), model.kernel, workers))
-        return cls(
-            svm,
-            X,
-            targets,
-            weights,
-            ComputedGram(X, Layout.of(X), model.kernel, np.float64, workers),
-        )
+            gram = StoredGram(X, workers)
+        elif model.is_linear:
+            gram = LinearGram(X, Layout.of(X), model.kernel, workers)
+        else:
+            gram = ComputedGram(X, Layout.of(X), model.kernel, np.float64, workers)
+        return cls(svm, X, targets, weights, gram)
 
     @cached_property
     def machines(self) -> list[Optimality]:
@@ -110,11 +107,8 @@ class Evidence:
             own = kept.data[start:end]
             # Many are equal, at the bound, and sorted by class: ties are broken across all of them.
             order = np.random.default_rng(0).permutation(len(own))
-            own[
-                order[np.argsort(-np.abs(own[order]), kind="stable")][
-                    int(np.ceil(share * len(own))) :
-                ]
-            ] = 0
+            order = order[np.argsort(-np.abs(own[order]), kind="stable")]
+            own[order[int(np.ceil(share * len(own))) :]] = 0
         kept.eliminate_zeros()
         used = np.unique(kept.indices)
         vectors = model.vectors[used] if model.kernel else model.vectors
@@ -137,11 +131,8 @@ class Evidence:
         else:
             noisy += NOISE * self.column_spreads * random.normal(size=noisy.shape)
         change = np.abs(self._predict(self.svm, noisy) - self.predictions[rows])
-        return float(
-            np.mean(
-                change > (REGRESSION_FLIP * self.targets.std() if is_regressor(self.svm) else 0)
-            )
-        )
+        least = REGRESSION_FLIP * self.targets.std() if is_regressor(self.svm) else 0
+        return float(np.mean(change > least))
 
     @cached_property
     def column_spreads(self) -> NDArray:

@@ -44,11 +44,9 @@ def examine(
     residual = problem.target - np.resize(variables.output, len(beta)) - levels[problem.group]
     should_rise, should_fall = (residual > tol) & (beta < upper), (residual < -tol) & (beta > lower)
     # Without bounds, the largest coefficient is a bound that gives the same solution.
-    reach = (
-        np.clip(np.where(residual > 0, upper, lower), *np.abs(beta).max() * np.array([-1, 1]))
-        if problem.is_unbounded
-        else np.where(residual > 0, upper, lower)
-    )
+    reach = np.where(residual > 0, upper, lower)
+    if problem.is_unbounded:
+        reach = reach.clip(-np.abs(beta).max(), np.abs(beta).max())
     is_positive, total = upper > 0, problem.start.sum()
     n_bounded = _count((beta != 0) & ((beta == upper) | (beta == lower)))
     return Optimality(

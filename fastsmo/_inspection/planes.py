@@ -32,10 +32,8 @@ class Plane:
     def of(cls, model: Any, X: Any) -> "Plane":
         if len(shape := np.shape(X)) != 2 or shape[1] > 2:
             model, X = unwrap(model, X)
-        rows, columns = (
-            check_array(X, accept_sparse="csr", dtype=float),
-            getattr(X, "columns", None),
-        )
+        rows = check_array(X, accept_sparse="csr", dtype=float)
+        columns = getattr(X, "columns", None)
 
         def like_X(values: NDArray) -> Any:
             return values if columns is None else type(X)(values, columns=columns)

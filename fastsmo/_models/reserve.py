@@ -20,9 +20,6 @@ class Kept(NamedTuple):
     counts: NDArray  # how many rows of the stream each one stands for
     positions: NDArray  # in the stream
 
-    def take(self, rows: NDArray) -> "Kept":
-        return Kept(*(column[rows] for column in self))
-
     def join(self, other: "Kept") -> "Kept":
         return Kept(*map(np.concatenate, zip(self, other, strict=True)))
 

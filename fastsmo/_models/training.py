@@ -13,7 +13,8 @@ from fastsmo._models.progress import Progress
 from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.batch import LARGEST_SMALL, solve_batch
 from fastsmo._solvers.cache import RowCache
-from fastsmo._solvers.decomposition import FRESH_DEAR, Decomposition, Settings, with_cache
+from fastsmo._solvers.choice import FRESH_DEAR
+from fastsmo._solvers.decomposition import Decomposition, Settings, with_cache
 from fastsmo._solvers.gram import DEAR_ENTRY_SECONDS, ComputedGram, Gram
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout

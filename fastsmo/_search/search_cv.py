@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections import Counter
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _num_samples
 
 from fastsmo._estimators import validation
-from fastsmo._estimators.classifiers import KernelClassifier
+from fastsmo._estimators.classifier_base import KernelClassifier
 from fastsmo._estimators.constraints import N_JOBS
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.regressors import KernelRegressor
@@ -204,20 +205,15 @@ class SVMSearchCV(BaseSearchCV):
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         if not callable(self.refit):
             self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
-        if not all(
-            trial.converged
-            for trial in trials[self.best_index_ * self.n_splits_ :][: self.n_splits_]
-        ):
+        own_trials = trials[self.best_index_ * self.n_splits_ :][: self.n_splits_]
+        if not all(trial.converged for trial in own_trials):
             message = f"The best candidate, {self.best_params_}, did not converge on every fold."
             warnings.warn(
                 f"{message} Scale the data, or raise max_iter.", ConvergenceWarning, stacklevel=3
             )
         if self.refit:
             start, best = time.perf_counter(), study.model_for(self.best_params_)
-            svm, given = (
-                last_step(best),
-                {f"{prefix_of(self.estimator)}sample_weight": study.weights},
-            )
+            svm, given = last_step(best), {f"{prefix_of(best)}sample_weight": study.weights}
             own, svm.n_jobs = svm.n_jobs, study.n_jobs
             self.best_estimator_ = best.fit(study.X, study.y, **given)
             svm.n_jobs, self.refit_time_ = own, time.perf_counter() - start
@@ -237,7 +233,7 @@ def _evaluate(study: Study, candidates: list[dict], progress: Progress) -> list[
     # Each task is a run of whole paths. Paths that can share a matrix are next to each other.
     families = grouped(range(len(trials)), lambda at: identity(trials[at].params, ALONG_PATH))
     paths = [path for family in families for path in grouped(family, lambda at: trials[at].fold)]
-    parts = [sum(paths[span], []) for span in cut(len(paths), PARTS_PER_WORKER * n_workers)]  # noqa: RUF017
+    parts = [[*chain(*paths[span])] for span in cut(len(paths), PARTS_PER_WORKER * n_workers)]
     tasks = (delayed(run_trials)(study, [trials[at] for at in part]) for part in parts)
     for part, done in zip(parts, Parallel(batch_size=1)(tasks), strict=True):
         for at, trial in zip(part, done, strict=True):

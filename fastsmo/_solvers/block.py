@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
 from fastsmo._compiled.newton import descend_face
+from fastsmo._compiled.panels import STRIP_BYTES
 from fastsmo._compiled.selection import Variables
 from fastsmo._compiled.smo import Block, open_block, take_steps
-from fastsmo._compiled.tiles import STRIP_BYTES
 from fastsmo._solvers.gram import Gram, StoredGram
 from fastsmo._solvers.problem import Problem
 from fastsmo._solvers.tiling import padded

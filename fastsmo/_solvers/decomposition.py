@@ -4,7 +4,6 @@ It follows Joachims, "Making large-scale SVM learning practical" (1999), with la
 kernel values are computed in tiles and only for the variables that moved.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -12,34 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows
-from fastsmo._compiled.selection import (
-    BINS,
-    BOTTOM,
-    TOP,
-    Variables,
-    choose_violators,
-    find_extremes,
-    find_levels,
-)
+from fastsmo._compiled.selection import BOTTOM, TOP, Variables, find_extremes, find_levels
 from fastsmo._compiled.stored import add_rows
-from fastsmo._solvers.block import fits_in_place, solve_block
+from fastsmo._solvers.block import solve_block
 from fastsmo._solvers.cache import RowCache
+from fastsmo._solvers.choice import Chooser
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.matrix import read_only
 from fastsmo._solvers.precision import Verifier
 from fastsmo._solvers.problem import Problem, Solution, Stop, middles
 from fastsmo._solvers.shrinking import PART_SIZE, Shrinker
 
-BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
-FRESH = 1024  # new variables in a block, when their rows are made only on demand
-FRESH_DEAR = 256  # at least, when each costs a dear row of the block at once
-SAMPLES_PER_FRESH = 24  # a round costs a pass over all samples, so many samples want fewer rounds
-BLOCK_GAP = 0.2  # a block is solved to this share of the gap, as the others will disturb it
-THRASHING_BLOCK_GAP = 0.02
-# The worst violators lie close together, and a few steps mend them all. So while variables mostly
-# jump to their bounds, up to this share of a block is drawn from all over.
-MOST_SPREAD = 0.9
-EVERY = 2**40  # as a number of violators
 AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
 BLOCK_AIM = 0.98  # the same within a block, so that a violation seen outside is seen inside
 RUNAWAY = 1e100  # a β this large has overflowed in all but name
@@ -78,9 +60,6 @@ class Decomposition:
             problem.target, problem.lower, problem.upper, problem.group, beta, output
         )
         self.extremes = np.empty((problem.n_groups, 2))
-        # The start's free variables, and later the last block's.
-        self.free = np.flatnonzero((beta > problem.lower) & (beta < problem.upper))
-        self.spread = MOST_SPREAD
         self.n_steps = 0
         self.history: list[tuple[int, float]] = []
         self.max_steps = settings.max_iter
@@ -115,6 +94,7 @@ class Decomposition:
         problem, output = self.problem, self.variables.output
         self.gram = with_cache(gram, problem.samples, self.settings.cache_bytes)
         self.shrinker = Shrinker(problem, self.variables)
+        self.chooser = Chooser(self.gram, self.shrinker)
         self.verifier = Verifier(self.gram, problem, self.variables)
         coefficients, output[:] = known or (0.0, 0.0)
         change = problem.per_sample(self.variables.beta) - coefficients
@@ -165,16 +145,10 @@ class Decomposition:
     def _improve(self, gap: float, goal: float) -> bool:
         """Solves one block. False if rounding or overflow kept it from moving."""
         problem, beta = self.problem, self.variables.beta
-        fresh, share = FRESH, BLOCK_GAP
-        if self.gram.is_dear:
-            fresh = min(FRESH, max(FRESH_DEAR, len(problem.samples) // SAMPLES_PER_FRESH))
         if isinstance(self.gram, RowCache):
-            if self.gram.is_thrashing:  # each move costs a whole row, so blocks must settle more
-                fresh, share = FRESH, THRASHING_BLOCK_GAP
             self.gram.focus(problem.samples[self.shrinker.active])
-        members, is_whole = self._choose_block(fresh)
-        before = beta[members]
-        tol = BLOCK_AIM * max(goal, 0.0 if is_whole else share * gap)
+        members, share = self.chooser.choose(self.extremes)
+        before, tol = beta[members], BLOCK_AIM * max(goal, share * gap)
         levels, most = middles(self.extremes), self.max_steps - self.n_steps
         n_steps, rows = solve_block(self.gram, problem, self.variables, members, levels, tol, most)
         self.n_steps += n_steps
@@ -183,55 +157,9 @@ class Decomposition:
         if not (np.abs(after).max() < RUNAWAY and moved.any()):
             beta[members] = before
             return False
-        is_free = (after > problem.lower[members]) & (after < problem.upper[members])
-        self.free = members[is_free]
-        self.spread = MOST_SPREAD * (
-            1 - np.count_nonzero(is_free & moved) / np.count_nonzero(moved)
-        )
+        self.chooser.learn(members, moved)
         self._update_from_block(members, rows, moved, after[moved] - before[moved])
         return True
-
-    def _choose_block(self, fresh: int) -> tuple[NDArray, bool]:
-        """The block's variables, and whether they are all that could violate."""
-        active, n_samples = self.shrinker.active, len(self.problem.samples)
-        most = math.isqrt(BLOCK_BYTES // self.gram.dtype.itemsize)
-        is_active = np.zeros(n_samples, bool)
-        is_active[active] = True
-        kept = self.free[is_active[self.free % n_samples]]
-        room = min(most, len(kept) + 2 * fresh)
-        if len(active) <= room or fits_in_place(self.gram, self.problem, len(kept) + fresh):
-            members = self._add_violators(kept, EVERY, 0.0)
-            if len(members) <= room or fits_in_place(self.gram, self.problem, len(members)):
-                return members, True
-        if len(kept) > most - fresh:
-            kept = np.roll(kept, len(self.history) * (most - fresh))[: most - fresh]
-        if not self.gram.is_dear:
-            fresh = max(fresh, min(len(active) // SAMPLES_PER_FRESH, most - len(kept)))
-        return self._add_violators(kept, fresh, self.spread), False
-
-    def _add_violators(self, kept: NDArray, fresh: int, spread: float) -> NDArray:
-        active, n_variables = self.shrinker.active, len(self.variables.beta)
-        chosen = np.zeros(n_variables, bool)
-        chosen[kept] = True
-        ranks, parts = np.empty(n_variables, np.uint16), self.shrinker.parts()
-
-        def choose(part: slice) -> None:
-            counts = np.zeros((2 * len(self.extremes), BINS + 1))
-            quota = max(1, fresh // (len(counts) * len(parts)))
-            choose_violators(
-                self.variables,
-                active[part],
-                self.extremes,
-                quota,
-                spread,
-                ranks,
-                counts,
-                np.zeros((len(counts), 2)),
-                chosen,
-            )
-
-        self.gram.workers.map(choose, parts)
-        return np.flatnonzero(chosen)
 
     def _update_from_block(
         self, members: NDArray, rows: BlockRows | None, moved: NDArray, change: NDArray
@@ -269,7 +197,7 @@ class Decomposition:
         return max(top - bottom for top, bottom in self.extremes.tolist())
 
     def _noise(self) -> float:
-        return self.verifier.noise(self.free % len(self.problem.samples))
+        return self.verifier.noise(self.chooser.free % len(self.problem.samples))
 
     def _verified_gap(self) -> float:
         gap = self._gap()
@@ -280,9 +208,7 @@ class Decomposition:
 
     def _solution(self, stop: Stop) -> Solution:
         gap, beta, output = max(0.0, self._gap()), self.variables.beta, self.variables.output
-        levels, history = (
-            np.empty(len(self.extremes)),
-            np.array([*self.history, (self.n_steps, gap)]),
-        )
+        levels = np.empty(len(self.extremes))
+        history = np.array([*self.history, (self.n_steps, gap)])
         find_levels(self.variables, self.extremes, levels)
         return Solution(beta, output, levels, gap, self.n_steps, stop, history)

@@ -20,7 +20,7 @@ class Encoder:
         self.layout, self.kernel, self.dtype = layout, kernel, np.dtype(dtype)
         self.function = kernel.function(self.dtype)
         with np.errstate(over="ignore"):  # `extent` reports it
-            self.folding = kernel.folding(float(np.square(layout.origin).sum()))
+            self.folding = kernel.folding(float(np.square(layout.origin[layout.shifted]).sum()))
 
     def __call__(self, rows: Rows, chosen: NDArray, workers: Workers) -> Samples:
         frame, is_full = self.layout.frame, self.layout.is_full
@@ -32,7 +32,7 @@ class Encoder:
         # Room that zeros leave unused is never touched, and so takes no memory.
         samples = Samples(
             values=np.empty(rooms[-1], self.dtype),
-            features=frame.numbers if is_full else np.empty(rooms[-1], np.uint32),
+            features=frame.slotted if is_full else np.empty(rooms[-1], np.uint32),
             starts=np.empty((len(chosen), len(frame.bounds)), np.int64),
             is_full=is_full,
             offsets=np.empty(len(chosen), self.dtype),

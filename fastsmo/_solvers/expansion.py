@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from fastsmo._compiled.panels import Panel, pack
 from fastsmo._compiled.samples import Rows
-from fastsmo._compiled.tiles import Panel, Weights, fill_tile, pack
+from fastsmo._compiled.tiles import Weights, fill_tile
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout

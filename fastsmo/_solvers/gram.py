@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
 from fastsmo._compiled.kernels import LINEAR, apply_kernel
+from fastsmo._compiled.panels import pack
 from fastsmo._compiled.stored import add_rows, add_scattered, mirror
-from fastsmo._compiled.tiles import DOUBLES, pack
+from fastsmo._compiled.tiles import DOUBLES
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout

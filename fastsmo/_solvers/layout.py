@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.moments import find_origins
 from fastsmo._compiled.samples import Frame
-from fastsmo._solvers.matrix import Matrix, as_dense, spread_evenly
+from fastsmo._solvers.matrix import Matrix, spread_evenly
 
 PROBE_ROWS = 64  # enough to tell a common value from the others
 FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
@@ -25,7 +25,7 @@ CHUNK_FEATURES = 96  # their slots fill 24 KB, which stays in L1
 CHUNK_VALUES = 48  # a shorter loop over a row's values would be mostly overhead
 SECONDS_PER_ENTRY = 0.55e-9  # for the kernel function and the sum
 SECONDS_PER_PRODUCT = 0.04e-9  # more, for each stored value of the row
-PAST_ALL_FEATURES = np.array([np.iinfo(np.int64).max])
+PAST_ALL_FEATURES = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,18 @@ class Layout:
     origin: NDArray
     shifted: NDArray  # the features where it is not zero
     row_size: float  # values that a row has left after the shift
-    is_rare: NDArray | None = None  # for each feature, if any is
-    rare_size: float = 0.0  # a row's values in such features
+    slotted: NDArray  # the features that are not rare
+    rare_size: float = 0.0  # a row's values in the rare ones
 
     @classmethod
     def of(cls, X: Matrix) -> "Layout":
-        origin, row_size = _find_origin(X)
+        """Hashed text has far more features than values, so wide rows get no pass over them."""
+        origin, shifted, row_size = _find_origin(X)
         if X.shape[1] <= max(FEW_FEATURES, row_size / SLOTTED_DENSITY):
-            return cls(origin, origin.nonzero()[0], row_size)
-        shares = _shares_off_origin(X, origin)
+            return cls(origin, shifted, row_size, np.arange(X.shape[1]))
+        features, shares = _shares_off_origin(X, origin, shifted)
         is_rare = shares < RARE_SHARE
-        return cls(origin, origin.nonzero()[0], shares.sum(), is_rare, shares[is_rare].sum())
+        return cls(origin, shifted, shares.sum(), features[~is_rare], shares[is_rare].sum())
 
     @cached_property
     def n_features(self) -> int:
@@ -51,7 +52,7 @@ class Layout:
 
     @cached_property
     def n_slotted(self) -> int:
-        return self.n_features - (0 if self.is_rare is None else int(self.is_rare.sum()))
+        return len(self.slotted)
 
     @cached_property
     def has_rare(self) -> bool:
@@ -70,18 +71,13 @@ class Layout:
 
     @cached_property
     def frame(self) -> Frame:
-        numbers, numbered_origin = np.arange(self.n_features, dtype=np.uint32), self.origin
-        if self.is_rare is not None:
-            order = np.argsort(self.is_rare, kind="stable")
-            numbers[order], numbered_origin = numbers.copy(), self.origin[order]
-        shifted = np.arange(self.n_features) if self.is_full else self.shifted
-        bounds = [chunk * self.n_slotted // self.n_chunks for chunk in range(self.n_chunks + 1)]
+        n_slots, slot_of = self.n_slotted, np.zeros(self.n_features, np.uint32)
+        slot_of[self.slotted] = np.arange(1, n_slots + 1)
+        shifted = np.append(self.slotted if self.is_full else self.shifted, PAST_ALL_FEATURES)
+        bounds = [chunk * n_slots // self.n_chunks for chunk in range(self.n_chunks + 1)]
+        bounds.append(n_slots + self.n_features * self.has_rare)
         return Frame(
-            self.origin,
-            np.concatenate([shifted, PAST_ALL_FEATURES]),
-            numbers,
-            numbered_origin,
-            np.array([*bounds, self.n_features]),
+            self.origin, shifted, self.slotted.astype(np.uint32), slot_of, np.array(bounds)
         )
 
     @cached_property
@@ -96,31 +92,33 @@ class Layout:
         return 1 + 0.5 * float(np.sqrt(self.row_size / n_sums**2 + n_sums))
 
 
-def _find_origin(X: Matrix) -> tuple[NDArray, float]:
-    """Each feature's origin, and how many values of a row differ from theirs."""
+def _find_origin(X: Matrix) -> tuple[NDArray, NDArray, float]:
+    """Each feature's origin, where it is not zero, and how many values of a row differ from it."""
     n_rows, n_features = X.shape
     # A probe of a few wide rows must stay cheap beside their few kernel entries.
     probe = X[spread_evenly(n_rows, min(PROBE_ROWS, max(8, n_rows // 8)))]
     size = probe.shape[0]
     common = max(2, size // 4)
-    features: NDArray | slice = slice(None)
-    n_elsewhere = 0
-    if not isinstance(probe, np.ndarray):  # only nearly full columns can have an origin
+    if isinstance(probe, np.ndarray):
+        features, n_elsewhere = np.arange(n_features), 0
+    else:  # only nearly full columns can have an origin
         features, counts = np.unique(probe.indices[probe.data != 0], return_counts=True)
         nearly_full = counts > size - common
-        features, n_elsewhere = features[nearly_full], counts[~nearly_full].sum()
-    ordered = np.array(as_dense(probe[:, features]).T, np.float64, order="C")
+        features, n_elsewhere = features[nearly_full].astype(np.intp), counts[~nearly_full].sum()
+        probe = probe[:, features].toarray()
+    ordered = np.array(probe.T, np.float64, order="C")
     ordered.sort()
-    origin, found = np.zeros(n_features), np.empty(len(ordered))
+    origin, found = np.zeros(n_features), np.empty(len(features))
     n_left = n_elsewhere + find_origins(ordered, common, found)
     origin[features] = found
-    return origin, n_left / size
+    return origin, features[found != 0], n_left / size
 
 
-def _shares_off_origin(X: Matrix, origin: NDArray) -> NDArray:
-    """For each feature, the share of the rows that differ from its origin."""
+def _shares_off_origin(X: Matrix, origin: NDArray, shifted: NDArray) -> tuple[NDArray, NDArray]:
+    """The features that a probe has seen, and the share of rows that differ from their origins."""
     probe = sp.csr_array(X[spread_evenly(X.shape[0], RARITY_PROBE_ROWS)])
-    features, size = probe.indices, probe.shape[0]
-    # Unstored zeros differ from an origin that is not zero, so there the equal values count.
-    changes = (probe.data != origin[features]).astype(float) - (origin[features] != 0)
-    return (origin != 0) + np.bincount(features, changes, len(origin)) / size
+    origins, size = origin[probe.indices], probe.shape[0]
+    # Every row differs from a shifted origin, but for those that store that very value.
+    changes = (probe.data != origins).astype(float) - (origins != 0)
+    features, places = np.unique(np.append(probe.indices, shifted), return_inverse=True)
+    return features, np.bincount(places, np.append(changes, np.full(len(shifted), size))) / size

@@ -6,17 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.kernels import KernelFunction
+from fastsmo._compiled.panels import FIRST_SLOT, STRIP_BYTES, Panel
 from fastsmo._compiled.rare import RareIndex
 from fastsmo._compiled.samples import Rows, Samples
-from fastsmo._compiled.tiles import (
-    BATCH,
-    FIRST_SLOT,
-    STRIP_BYTES,
-    Panel,
-    Weights,
-    weigh_rows,
-    write_rows,
-)
+from fastsmo._compiled.tiles import BATCH, Weights, weigh_rows, write_rows
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.workers import Workers, cut
 

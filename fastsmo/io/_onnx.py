@@ -80,10 +80,8 @@ def _kernel_values(rows: Value, model: KernelModel) -> Value:
         return rows @ np.zeros((model.vectors.shape[1], 0))
     vectors = _dense(model.vectors)
     if kernel.name == "rbf":
-        rows, vectors = (
-            rows - (origin := np.median(vectors[:: 1 + len(vectors) // 64], axis=0)),
-            vectors - origin,
-        )
+        origin = np.median(vectors[:: 1 + len(vectors) // 64], axis=0)
+        rows, vectors = rows - origin, vectors - origin
         distances = (rows * rows).sum(1) + np.square(vectors).sum(axis=1) - rows @ (2 * vectors.T)
         return (distances * -kernel.gamma).apply("Exp")
     argument = rows @ (kernel.gamma * vectors.T) + kernel.coef0

@@ -156,3 +156,15 @@ def test_the_rows_order_does_not_move_an_l1_optimum_that_is_not_unique():
     orders = (np.random.default_rng(seed).permutation(16) for seed in range(4))
     coefs = [LinearSVC(penalty="l1", tol=1e-12).fit(X[at], y[at]).coef_ for at in orders]
     assert_allclose(coefs, [coefs[0]] * 4, atol=1e-6)
+
+
+def test_l1_on_wide_text_meets_its_optimality_conditions_in_few_steps():
+    X, y = samples.documents(8000, 20_000, 40)
+    model = LinearSVC(penalty="l1", tol=1e-6).fit(X, y)
+    signs = 2.0 * y - 1
+    pull = X.T @ (2 * signs * np.maximum(0, 1 - signs * model.decision_function(X)))
+    used = model.coef_[0] != 0
+    assert used.sum() > 1024
+    assert model.n_iter_ <= 12
+    assert np.abs(pull).max() <= 1 + 1e-4
+    assert np.abs(pull[used] - np.sign(model.coef_[0, used])).max() <= 1e-4

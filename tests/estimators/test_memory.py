@@ -25,3 +25,9 @@ def test_prediction_needs_little_beyond_its_output():
     X, y = samples.blobs(300, 8, 10)
     model, rows = SVC(n_jobs=2).fit(X, y), np.tile(X, (2000, 1))
     assert peak_megabytes(lambda: model.predict(rows)) < 80
+
+
+def test_hashed_features_add_only_a_few_bytes_each():
+    X, y = samples.documents(300)
+    wide = sp.csr_matrix((X.data, X.indices * 1000, X.indptr), (300, 2**22))
+    assert peak_megabytes(lambda: SVC().fit(wide, y).predict(wide)) < 10 + 32 * 2**22 / 1e6

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.multiclass import OneVsRestClassifier
 
 from fastsmo import SVC, NuSVC
-from fastsmo._estimators import classifiers
+from fastsmo._estimators import classifier_base
 from fastsmo._models import multiclass
 from fastsmo._solvers.tiling import Tiling
 from tests import samples
@@ -38,7 +38,7 @@ def test_one_vs_rest_shares_its_kernel_values(monkeypatch, cache_size):
 
 @pytest.mark.parametrize("entries_per_node", [0, np.inf])
 def test_the_dag_knocks_out_one_class_at_a_time(monkeypatch, entries_per_node):
-    monkeypatch.setattr(classifiers, "DAG_ENTRIES_PER_NODE", entries_per_node)
+    monkeypatch.setattr(classifier_base, "DAG_ENTRIES_PER_NODE", entries_per_node)
     X, y = samples.blobs(300, 3, 5)
     model = SVC(multiclass="dag", decision_function_shape="ovo").fit(X, y)
     pairs = [(a, b) for a in range(5) for b in range(a + 1, 5)]

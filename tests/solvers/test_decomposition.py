@@ -159,3 +159,23 @@ def test_any_guess_becomes_a_feasible_start(name):
         assert np.all((problem.lower <= start) & (start <= problem.upper))
         sums = [np.bincount(problem.group, beta) for beta in (start, problem.start)]
         assert_allclose(*sums, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["C", "nu", "one-class"])
+def test_large_blocks_are_solved_within_a_stored_matrix(name, monkeypatch):
+    X, y = samples.documents(3500)
+    rows, kernel, sizes = np.random.default_rng(0).permutation(3500)[:3000], Kernel("rbf", 1.0), []
+    problem = FORMULATIONS[name](rows, y[rows], np.ones(3000))
+    take_steps = block.take_steps
+
+    def counting(variables, own, *rest):
+        sizes.append(len(own.members))
+        return take_steps(variables, own, *rest)
+
+    monkeypatch.setattr(block, "take_steps", counting)
+    gram = ComputedGram(X, Layout.of(X), kernel, np.float32, Workers()).stored()
+    before = gram.matrix.copy()
+    solution = Decomposition(gram, problem, Settings()).solve()
+    assert 3500 in sizes
+    assert true_gap(X, kernel, problem, solution) <= 1e-3
+    assert np.array_equal(gram.matrix, before)

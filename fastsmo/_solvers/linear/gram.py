@@ -29,14 +29,9 @@ class LinearGram(ComputedGram):
     def __init__(self, X: Matrix, layout: Layout, kernel: Kernel, workers: Workers) -> None:
         super().__init__(X, layout, kernel, np.float64, workers)
         values, features, starts, is_full = self.samples[:4]
-        rows = Rows(
-            read_only(values),
-            read_only(features),
-            starts[:, 0].copy(),
-            starts[:, -1].copy(),
-            is_full,
-        )
-        self.design = RowDesign(rows, layout.n_features, 0.0, workers)
+        ends = starts[:, 0].copy(), starts[:, -1].copy()
+        rows = Rows(read_only(values), read_only(features), *ends, is_full)
+        self.design = RowDesign(rows, int(layout.frame.bounds[-1]), 0.0, workers)
 
     def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
         offsets = self.samples.offsets

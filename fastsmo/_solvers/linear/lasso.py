@@ -103,10 +103,8 @@ def _hessian_root(loss: RowLoss, X: Matrix, rows: NDArray, chosen: NDArray) -> M
     if design.width <= WIDEST_FACTOR and design.width**2 <= design.n_values:
         hessian = loss.hessian.over(loss.curving)[np.ix_(chosen, chosen)]
         return factorise(loss.sharpness * hessian)
-    roots, features = (
-        np.sqrt(loss.sharpness * loss.costs[loss.curving]),
-        chosen[chosen < X.shape[1]],
-    )
+    roots = np.sqrt(loss.sharpness * loss.costs[loss.curving])
+    features = chosen[chosen < X.shape[1]]
     constant = np.full((len(chosen) - len(features), len(rows)), design.bias)
     if isinstance(X, np.ndarray):
         return np.vstack([X[np.ix_(rows, features)].T, constant]) * roots

@@ -101,9 +101,7 @@ def descend(loss: Loss, goal: Goal) -> Outcome:
             excess = gap / (value + weights @ weights / 2 or 1.0) / (DESCENT_SHARE * goal.tol)
             if excess <= 1:
                 return Outcome(weights, round(n_passes), True)
-            next_check = worst / max(
-                float(excess) ** 0.5, 1.5
-            )  # the gap falls at best as the square
+            next_check = worst / max(float(excess) ** 0.5, 1.5)  # at best, gap ∝ worst²
         if n_passes >= goal.max_iter:
             break
     return Outcome(weights, min(round(n_passes), goal.max_iter), False)

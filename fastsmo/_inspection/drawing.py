@@ -1,0 +1,104 @@
+"""A model's regions, tube and vectors, drawn over its rows."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from fastsmo._inspection.pipelines import unwrap
+from fastsmo._inspection.planes import Plane
+
+# Okabe and Ito's palette, which stays distinct with any common colour blindness.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555"]
+MARKERS = "o^sDvP*"  # seven, so that 56 classes have a look of their own
+MOST_IN_LEGEND = 12
+
+
+def literal(text: Any) -> str:
+    return str(text).replace("$", r"\$")  # or matplotlib would read it as a formula
+
+
+def kinds_of_vector(svm: Any) -> list[tuple[str, NDArray, str]]:
+    if not hasattr(svm, "_is_bounded"):
+        return [("vector", np.ones(len(svm.support_), bool), "o")]
+    kinds = ("free vector", ~svm._is_bounded, "o"), ("bounded vector", svm._is_bounded, "x")
+    return [kind for kind in kinds if kind[1].any()]
+
+
+def draw_regions(ax: Any, plane: Plane, svm: Any, labels: NDArray) -> NDArray:
+    classes = getattr(svm, "classes_", np.array([-1, 1]))
+    names = (
+        [f"class {literal(c)}" for c in classes] if is_classifier(svm) else ["outlier", "inlier"]
+    )
+    colours = [colour for colour, _ in zip(cycle(COLOURS), classes, strict=False)]
+    grid, points = plane.grid(), plane.points
+    regions = classes.searchsorted(plane.evaluate("predict", grid))
+    values = plane.evaluate("decision_function", grid) if len(classes) == 2 else None
+    if len(grid) == 1:  # one feature: each class gets a row of its own
+        points = np.c_[points, classes.searchsorted(labels)]
+        grid = list(np.meshgrid(grid[0], [-0.5, len(classes) - 0.5]))
+        regions = np.tile(regions, (2, 1))
+        values = None if values is None else np.tile(values, (2, 1))
+        ax.set_yticks(range(len(classes)), names)
+    size = np.clip(400 / np.sqrt(len(points)), 3, 20)
+    for at, (label, colour, marker) in enumerate(
+        zip(classes, colours, cycle(MARKERS), strict=False)
+    ):
+        inside = (regions == at) - 0.5 if values is None else values * (2 * at - 1)
+        if inside.max() > 0:
+            ax.contourf(*grid, inside, [0, np.inf], colors=colour, alpha=0.18)
+        name = names[at] if len(classes) <= MOST_IN_LEGEND else None
+        ax.scatter(
+            *points[labels == label].T, size, colour, marker=marker, linewidths=0, label=name
+        )
+    lines = [("boundary", [0], "-"), ("margins", [-1, 1], "--")][: 1 + is_classifier(svm)]
+    for name, levels, style in lines if values is not None else []:
+        ax.contour(*grid, values, levels, colors="black", linestyles=style, linewidths=1)
+        ax.plot([], [], style, color="black", linewidth=1, label=name)
+    ax.set(xlabel=literal(plane.names[0]), ylabel=literal([*plane.names, "class"][1]))
+    ax.set_title(f"{type(svm).__name__}\n{plane.note}".strip(), fontsize="medium")
+    return points
+
+
+def draw_tube(ax: Any, model: Any, X: Any, y: NDArray) -> NDArray:
+    svm, predicted = unwrap(model)[0], model.predict(X)
+    width = getattr(svm, "epsilon", None)
+    if width is None:  # NuSVR's is the error of its free vectors, or the least of its bounded ones
+        errors = np.abs(y - predicted)
+        is_training = getattr(svm, "shape_fit_", [0])[0] == len(y) and len(svm.support_)
+        width = errors[svm.support_].min() if is_training else np.quantile(errors, 1 - svm.nu)
+    if np.shape(X)[1:] == (1,):
+        plane = Plane.of(model, X)
+        (line,), across, name, note = plane.grid(), plane.points[:, 0], plane.names[0], ""
+        curve = plane.evaluate("predict", [line])
+    else:
+        across, name, note = predicted, "prediction", "each row is projected on its prediction"
+        line = curve = np.array([predicted.min(), predicted.max()])
+    ax.fill_between(
+        line,
+        curve - width,
+        curve + width,
+        color=COLOURS[1],
+        alpha=0.35,
+        label=f"tube, ±{width:.3g}",
+    )
+    ax.plot(line, curve, color=COLOURS[5], label="prediction")
+    ax.scatter(
+        across, y, np.clip(400 / np.sqrt(len(y)), 3, 20), COLOURS[0], linewidths=0, label="rows"
+    )
+    ax.set(xlabel=literal(name), ylabel="target")
+    ax.set_title(f"{type(svm).__name__}\n{note}".strip(), fontsize="medium")
+    return np.c_[across, y]
+
+
+def draw_vectors(ax: Any, svm: Any, points: NDArray) -> None:
+    size = np.clip(2000 / np.sqrt(len(points)), 12, 90)
+    styles = {
+        "o": {"s": size, "facecolors": "none", "edgecolors": "black"},
+        "x": {"s": size / 4, "color": "black"},
+    }
+    for name, own, marker in kinds_of_vector(svm):
+        places = points[svm.support_[own]].T
+        ax.scatter(*places, marker=marker, linewidths=0.8, label=name, **styles[marker])

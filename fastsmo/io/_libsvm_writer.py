@@ -1,0 +1,92 @@
+"""Models as LIBSVM's text files."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import is_classifier
+
+from fastsmo._models.multiclass import to_dual_coef
+from fastsmo.io._files import PathLike, replacing
+from fastsmo.io._libsvm import KERNELS, SHAPE_KEYS, TYPES, file_pairs
+from fastsmo.io._steps import split_steps
+
+
+def write_libsvm_model(model: Any, path: PathLike) -> None:
+    """Write a model that LIBSVM's `svm-predict` can read.
+
+    Parameters
+    ----------
+    model : estimator
+        A kernel estimator with a built-in kernel. A classifier needs integer labels, and with over
+        two classes the plain one-vs-one vote. Column 0 becomes feature 1.
+    path : str or path
+        If the write fails, an old file there stays whole.
+    """
+    write_model(model, path, first_index=1)
+
+
+def write_model(model: Any, path: PathLike, first_index: int) -> None:
+    svm = _check_writable(model)
+    fitted, kernel = svm._model, svm._model.kernel
+    kind = next((name for name, kind in TYPES.items() if isinstance(svm, kind)), None)
+    header: dict[str, Any] = {
+        "svm_type": [kind or ("c_svc" if is_classifier(svm) else "epsilon_svr")],
+        "kernel_type": [name for name, ours in KERNELS.items() if ours == kernel.name],
+        **{key: [getattr(kernel, key)] for key in SHAPE_KEYS[kernel.name]},
+        "nr_class": [max(2, len(svm.n_support_))],
+        "total_sv": [len(fitted.support)],
+        "rho": -fitted.intercept,
+    }
+    vectors = sp.csr_array(fitted.vectors, dtype=float)
+    if is_classifier(svm):
+        n_classes = len(svm.classes_)
+        order = getattr(svm, "_label_order", None)
+        order = np.arange(n_classes)[:: -1 if n_classes == 2 else 1] if order is None else order
+        (pairs, signs), in_file = file_pairs(order), np.argsort(order)[fitted.labels]
+        rows = np.argsort(in_file, kind="stable")
+        coefficients = (sp.diags_array(signs) @ fitted.coefficients[pairs])[:, rows]
+        vectors, dual = vectors[rows], to_dual_coef(coefficients, in_file[rows], n_classes)
+        header |= {
+            "rho": -signs * fitted.intercept[pairs],
+            "label": svm.classes_[order].astype(int),
+        }
+        if len(getattr(svm, "probA_", ())):
+            flips = signs * (-1 if n_classes == 2 else 1)
+            header |= {"probA": svm.probA_[pairs], "probB": flips * svm.probB_[pairs]}
+        header["nr_sv"] = svm.n_support_[order]
+    else:
+        dual = fitted.coefficients.toarray()
+    with replacing(path) as file:
+        for key, values in header.items():
+            file.write(f"{key} {' '.join(map(str, np.asarray(values).tolist()))}\n".encode())
+        file.write(b"SV\n")
+        for row, own in enumerate(dual.T.tolist()):
+            span = slice(*vectors.indptr[row : row + 2])
+            indices, values = (vectors.indices[span] + first_index).tolist(), vectors.data[span]
+            entries = map("{}:{!r}".format, indices, values.tolist())
+            file.write(" ".join([*map(repr, own), *entries, "\n"]).encode())
+
+
+def _check_writable(model: Any) -> Any:
+    scalers, svm = split_steps(model)
+    labels, fault = getattr(svm, "classes_", np.zeros(0)), None
+    if scalers:
+        fault = "a scaler. Scale the rows first, and write the estimator alone"
+    elif not hasattr(svm, "_model"):
+        fault = 'a linear estimator. Use kernel="linear"'
+    elif svm._model.kernel is None:
+        fault = "a precomputed kernel's rows"
+    elif not all(
+        type(v) in (int, float) and v % 1 == 0 and abs(v) < 2**31 for v in labels.tolist()
+    ):
+        fault = f"the labels {labels}. It takes only 32-bit integers"
+    elif len(labels) > 2 and not (getattr(svm, "_paired", False) and svm.multiclass == "ovo"):
+        fault = 'one-vs-rest or a DAG. Use multiclass="ovo"'
+    elif len(labels) > 2 and svm.break_ties:
+        fault = "break_ties=True"
+    elif len(getattr(svm, "probA_", ())) and not svm._live.all():
+        fault = "probabilities for a class that had no weight"
+    if fault:
+        raise ValueError(f"LIBSVM's format cannot hold {fault}.")
+    return svm

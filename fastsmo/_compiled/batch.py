@@ -101,10 +101,10 @@ def _settle(
     variables: Variables, seen: NDArray, work: Work, levels: NDArray, history: NDArray
 ) -> None:
     """`history` gets steps and gap: at the start, after each stage, and at the end."""
-    block, rows, source, space, tol, max_steps = work[:6]
+    block, rows, source, space, tol, max_steps, diagonal, samples = work
     first_gap, n_steps, flattest = _survey(variables, seen, work, levels), 0, 1e-30
     history[0, 0], history[0, 1] = 0, first_gap
-    open_block(variables, work.diagonal, work.samples, levels, block)
+    open_block(variables, diagonal, samples, levels, block)
     for entry in block.diagonal:
         flattest += space.epsilon * abs(entry) / len(block.members)
     for stage in range(1, len(history)):

@@ -16,9 +16,10 @@ from fastsmo._solvers.workers import Workers, cut
 PADDING = 64  # the lanes of the widest strip; outputs are padded to a multiple
 PACKING_ROWS = 25  # packing a strip costs as much as this many rows of it
 LONGEST_CALL = 0.1  # seconds; each call packs its columns again, and is deaf to Ctrl-C
-# A row looks up each of its rare values once for a panel, so such panels are wide: up to this
-# many columns, which is no power of two lest a tile's rows share their cache sets, or bytes.
-WIDEST_PANEL, LARGEST_PANEL = 2112, 2**23
+# A row looks up each of its rare values once for a panel, so such panels are wide.
+WIDEST_PANEL = 2112  # columns; with a power of two, a tile's rows would share their cache sets
+LARGEST_PANEL = 2**23  # bytes; it stays in L3
+KEY_BYTES = 8
 NO_INDEX = {
     np.dtype(dtype): RareIndex(np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0, dtype))
     for dtype in (np.float32, np.float64)
@@ -43,6 +44,7 @@ class Tiling:
         self.lanes = STRIP_BYTES // self.dtype.itemsize
         self.seconds_per_entry = layout.entry_seconds * PADDING / self.lanes
         self.column_bytes = (FIRST_SLOT + layout.n_slotted) * self.dtype.itemsize
+        self.column_bytes += int(layout.rare_size * (KEY_BYTES + self.dtype.itemsize))
         self._widest = self.lanes
         if layout.has_rare:
             self._widest = max(self.lanes, min(WIDEST_PANEL, LARGEST_PANEL // self.column_bytes))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import joblib
 import numpy as np
@@ -97,11 +98,12 @@ def test_growth_and_threads(limit):
     X, y = samples.blobs(200_000, 4, separation=3)
     model = SVC().fit(X[:20_000], y[:20_000])
     small = best_time(lambda: model.fit(X[:20_000], y[:20_000])) / (20_000 * len(model.support_))
-    two = best_time(lambda: model.set_params(n_jobs=2).fit(X, y))
-    growth = two / (200_000 * len(model.support_)) / small
+    # The two take turns, so that a busy spell on the machine does not fall on one of them.
+    runs = [[timed(partial(SVC(n_jobs=n).fit, X, y)) for n in (1, 2)] for _ in range(3)]
+    one, two = np.min(runs, axis=0)
+    growth = two / (200_000 * len(model.fit(X, y).support_)) / small
     limit("time for each vector x row, at 200,000 rows against 20,000", growth, "x", at_most=1)
     if joblib.cpu_count() > 1:
-        one = timed(lambda: model.set_params(n_jobs=1).fit(X, y))
         limit("two threads against one, on 200,000 rows", one / two, "x", at_least=1.7)
 
 

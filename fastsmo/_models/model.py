@@ -70,8 +70,11 @@ class KernelModel:
 
     def decide(self, X: Matrix, workers: Workers, *, signs_only: bool = False) -> NDArray:
         """(machines, rows). With `signs_only`, a value far from zero may be less exact."""
-        if self.kernel is None:
-            sums = self.coefficients @ X.take(self.support, axis=1).T
+        if self.kernel is None and len(self.intercept) == 1:  # one pass beats gathering columns
+            by_row = np.bincount(self.support, self.coefficients.toarray()[0], X.shape[1])
+            sums = np.einsum("ij,j->i", X, by_row)[None]
+        elif self.kernel is None:
+            sums = self.coefficients @ X[:, self.support].T
         elif self.is_linear:
             sums = linear_scores(X, self._weights).T
         else:

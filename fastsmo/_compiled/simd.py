@@ -62,6 +62,16 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any, width: int
     return builder.bitcast(address, ir.VectorType(element, width).as_pointer())
 
 
+def _bits(builder: Any, value: Any, vector: Vector) -> Any:
+    return builder.bitcast(value, ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.width))
+
+
+def _call(builder: Any, operation: str, vector: Vector, operands: Any) -> Any:
+    kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
+    name = f"llvm.{operation}.v{vector.width}f{vector.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
 def _larger(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
@@ -135,10 +145,7 @@ def multiply_add(_: Any, vector: Any, factor: Any, term: Any) -> Any:
     """vector * factor + term, fused where the processor can."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = _operands(context, builder, signature, values)
-        kind = ir.FunctionType(operands[0].type, [operands[0].type] * 3)
-        name = f"llvm.fmuladd.v{vector.width}f{vector.dtype.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+        return _call(builder, "fmuladd", vector, _operands(context, builder, signature, values))
 
     return vector(vector, factor, term), emit
 
@@ -184,14 +191,33 @@ def first_at_least(_: Any, vector: Any, threshold: Any) -> Any:
 def add_to_exponent(_: Any, vector: Any, powers: Any) -> Any:
     """vector * 2**n, where the integers n are in the low mantissa bits of `powers`."""
     mantissa_bits = {32: 23, 64: 52}[vector.dtype.bitwidth]
-    integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.width)
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        bits, exponents = (builder.bitcast(value, integers) for value in values)
-        exponents = builder.shl(exponents, ir.Constant(integers, [mantissa_bits] * vector.width))
+        bits, exponents = (_bits(builder, value, vector) for value in values)
+        exponents = builder.shl(exponents, ir.Constant(bits.type, [mantissa_bits] * vector.width))
         return builder.bitcast(builder.add(bits, exponents), values[0].type)
 
     return vector(vector, powers), emit
+
+
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return _call(builder, "fabs", vector, values)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def rough_reciprocal(_: Any, vector: Any) -> Any:
+    """2 / x or up to an eighth more, for x > 0. The bits of a float are about its logarithm."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        infinity = ir.Constant(values[0].type, [float("inf")] * vector.width)
+        bits = builder.sub(_bits(builder, infinity, vector), _bits(builder, values[0], vector))
+        return builder.bitcast(bits, values[0].type)
+
+    return vector(vector), emit
 
 
 def _define_operator(function: Callable[[Any, Any], Any], instruction: str) -> None:

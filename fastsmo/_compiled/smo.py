@@ -16,8 +16,10 @@ from fastsmo._compiled.simd import (
     first_at_least,
     largest,
     load,
+    magnitude,
     maximum,
     multiply_add,
+    rough_reciprocal,
     splat,
     store,
     width,
@@ -28,6 +30,7 @@ from fastsmo._compiled.simd import (
 TIE = 1e-5
 # Vectors of scores that share a record. Keeping every score would push the rest out of L1.
 STRETCH = np.uint64(8)
+PATIENCE = 8  # steps from one search for the gap to the next, which takes a pass of its own
 
 
 class Block(NamedTuple):
@@ -38,15 +41,16 @@ class Block(NamedTuple):
     diagonal: NDArray
     records: NDArray  # a pass's best scores so far, after each stretch
     rise_bar: NDArray  # (groups, members): 0 where a member of the group may rise, else infinity
-    fall_bar: NDArray
+    fall_bar: NDArray  # likewise, but the diagonal for 0, which spares the search a load
 
 
 @inlined
 def update_bars(variables: Variables, block: Block, member: int) -> None:
     variable = block.members[member]
     group, beta = variables.group[variable], variables.beta[variable]
-    block.rise_bar[group, member] = 0.0 if beta < variables.upper[variable] else np.inf
-    block.fall_bar[group, member] = 0.0 if beta > variables.lower[variable] else np.inf
+    may_rise, may_fall = beta < variables.upper[variable], beta > variables.lower[variable]
+    block.rise_bar[group, member] = 0.0 if may_rise else np.inf
+    block.fall_bar[group, member] = block.diagonal[member] if may_fall else np.inf
 
 
 @compiled
@@ -106,31 +110,37 @@ def _first_rising(block: Block, group: int, threshold: float) -> int:
 
 @inlined
 def _rate(block: Block, terms: tuple, row: NDArray, bar: NDArray, at: int) -> Any:
-    """For a vector of partners: twice the fall of the objective with each, and its slope."""
+    """For a vector of partners: slope² / curvature, which is how far the objective would fall."""
     top, own, flattest = terms
-    slope = maximum(top - load(block.residual, at) - load(bar, at), 0.0)
-    curvature = multiply_add(load(row, at), -2.0, own + load(block.diagonal, at))
-    return slope * slope / maximum(curvature, flattest), slope
+    slope = top - load(block.residual, at)
+    curvature = maximum(multiply_add(load(row, at), -2.0, own + load(bar, at)), flattest)
+    return slope * magnitude(slope) * rough_reciprocal(curvature)
 
 
 @inlined
-def _best_partner(
-    block: Block, first: int, row: NDArray, group: int, flattest: float
-) -> tuple[int, float]:
-    """The partner that lowers the objective most, or -1 if none does; and the gap."""
+def _best_partner(block: Block, first: int, row: NDArray, group: int, flattest: float) -> int:
+    """The partner that lowers the objective most, to within an eighth. -1 if none does."""
     bar, terms = block.fall_bar[group], (block.residual[first], row[first], flattest)
-    best = gap = splat(bar, 0.0)
+    best = splat(bar, 0.0)
     for at in range(0, len(bar), width(bar)):
-        score, slope = _rate(block, terms, row, bar, at)
-        best, gap = maximum(score, best), maximum(slope, gap)
+        best = maximum(_rate(block, terms, row, bar, at), best)
         _note_record(block, at, best)
     threshold = largest(best) * (1 - TIE)
     if threshold > 0:
         for at in _from_record(block, threshold):
-            lane = first_at_least(_rate(block, terms, row, bar, at)[0], threshold)
+            lane = first_at_least(_rate(block, terms, row, bar, at), threshold)
             if lane < width(bar):
-                return at + lane, largest(gap)
-    return -1, largest(gap)
+                return at + lane
+    return -1
+
+
+@inlined
+def _steepest_slope(block: Block, first: int, group: int) -> float:
+    top, bar, steepest = block.residual[first], block.fall_bar[group], splat(block.residual, 0.0)
+    for at in range(0, len(bar), width(bar)):
+        barred = load(bar, at) - load(block.diagonal, at)
+        steepest = maximum(top - load(block.residual, at) - barred, steepest)
+    return largest(steepest)
 
 
 @compiled
@@ -149,7 +159,8 @@ def take_steps(
     """
     beta, lower, upper = variables.beta, variables.lower, variables.upper
     n_groups = len(block.rise_bar)
-    n_steps, n_settled, group = 0, 0, 0 * n_groups  # a literal would compile the passes twice
+    n_steps = n_settled = next_search = 0
+    group = 0 * n_groups  # a literal would compile the passes twice
     rising = falling = block.diagonal
     step = last_gap = 0.0
     while True:
@@ -160,10 +171,15 @@ def take_steps(
         first = _first_rising(block, group, top - TIE * tol) if top > -np.inf else -1
         if first >= 0:
             rising = rows.matrix[fetch(rows, source, first)]
-            second, gap = _best_partner(block, first, rising, group, flattest)
+            second = _best_partner(block, first, rising, group, flattest)
+        if second >= 0:  # the gap is no less than this pair's slope
+            gap = block.residual[first] - block.residual[second]
+            if gap <= tol and n_steps >= next_search:
+                gap = _steepest_slope(block, first, group)
+                second, next_search = (second, n_steps + PATIENCE) if gap > tol else (-1, 0)
         last_gap = max(gap, last_gap) if n_settled else gap
         n_settled += 1
-        if gap > tol and second >= 0:
+        if second >= 0:
             falling = rows.matrix[fetch(rows, source, second)]
             i, j = block.members[first], block.members[second]
             slope = np.float64(block.residual[first]) - block.residual[second]

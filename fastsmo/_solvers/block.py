@@ -62,7 +62,7 @@ def solve_block(
         seconds += taken * step_seconds
         if taken < allowed or n_steps == max_steps:
             break
-        free = np.nonzero(block.rise_bar + block.fall_bar == 0)[1]
+        free = np.nonzero(block.rise_bar + block.fall_bar < np.inf)[1]
         free = free[rows.place_of[free] >= 0]
         cost = NEWTON_SECONDS + FLOP_SECONDS * len(free) * (len(free) ** 2 / 6 + 3 * length)
         # Newton gets no more time than SMO has had, so at worst it doubles the work.

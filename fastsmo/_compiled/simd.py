@@ -50,16 +50,20 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     return [_broadcast(context, builder, *pair, signature.return_type) for pair in pairs]
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any, width: int) -> Any:
+def _pointer(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
     """Where `width` elements start, for the arguments (array, index, ...)."""
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    index = context.cast(builder, values[1], signature.args[1], types.intp)
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    index = context.cast(builder, values[1], kinds[1], types.intp)
     if context.enable_boundscheck:
         for end in index, builder.add(index, index.type(width - 1)):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
-    element = context.get_value_type(signature.args[0].dtype)
+    element = context.get_value_type(kinds[0].dtype)
     address = builder.gep(array.data, [index])
     return builder.bitcast(address, ir.VectorType(element, width).as_pointer())
+
+
+def _load(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
+    return builder.load(_pointer(context, builder, kinds, values, width), align=1)
 
 
 def _bits(builder: Any, value: Any, vector: Vector) -> Any:
@@ -100,27 +104,43 @@ def load(_: Any, array: Any, index: Any) -> Any:
     vector = Vector(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, values, vector.width), align=1)
+        return _load(context, builder, signature.args, values, vector.width)
 
     return vector(array, index), emit
 
 
 @intrinsic
-def load_double(_: Any, array: Any, index: Any) -> Any:
-    """Like `load`, but the vector is float64 whatever the array is."""
-    vector = Vector(types.float64)
+def load_as(_: Any, like: Any, array: Any, index: Any) -> Any:
+    """`load`, widened to the type of the array `like`."""
+    vector = Vector(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = builder.load(_pointer(context, builder, signature, values, vector.width), align=1)
+        value = _load(context, builder, signature.args[1:], values[1:], vector.width)
         return builder.fpext(value, context.get_value_type(vector))
 
-    return vector(array, index), emit
+    return vector(like, array, index), emit
+
+
+@intrinsic
+def counts_up(_: Any, like: Any, integers: Any, index: Any) -> Any:
+    """Whether the integers from `index` on rise in steps of one, for a vector of `like`'s width."""
+    count = Vector(like.dtype).width
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = _load(context, builder, signature.args[1:], values[1:], count)
+        steps = builder.sub(value, _shuffle(builder, value, [0] * count))
+        strays = builder.icmp_signed("!=", steps, ir.Constant(value.type, [*range(count)]))
+        return builder.icmp_signed(
+            "==", builder.bitcast(strays, mask := ir.IntType(count)), mask(0)
+        )
+
+    return types.boolean(like, integers, index), emit
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, signature, values, vector.width)
+        pointer = _pointer(context, builder, signature.args, values, vector.width)
         builder.store(values[2], pointer, align=1)
 
     return types.void(array, index, vector), emit

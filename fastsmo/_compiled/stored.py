@@ -4,16 +4,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined
-from fastsmo._compiled.simd import load, load_double, multiply_add, store
-from fastsmo._compiled.tiles import DOUBLES
+from fastsmo._compiled.kernels import KernelFunction, apply_kernel
+from fastsmo._compiled.simd import counts_up, load, load_as, multiply_add, store, width
+from fastsmo._compiled.tiles import BATCH, DOUBLES, Weights, add_terms
 
 SQUARE = 32  # a transpose works on squares of this side, so that both of them stay in cache
 
 
 @inlined
 def gather(row: NDArray, columns: NDArray, out: NDArray) -> None:
-    for position in range(len(columns)):
-        out[position] = row[np.uint64(columns[position])]
+    """out = row[columns]. Neighbours move as vectors, which keeps more of the memory busy."""
+    for start in range(0, len(columns), width(out)):
+        end = start + width(out)
+        if end <= len(columns) and counts_up(out, columns, start):
+            store(out, start, load_as(out, row, columns[np.uint64(start)]))
+        else:
+            for position in range(np.uint64(start), np.uint64(min(end, len(columns)))):
+                out[position] = row[np.uint64(columns[position])]
 
 
 @compiled
@@ -27,21 +34,28 @@ def add_rows(
         first, second = matrix[rows[position]], matrix[rows[other]]
         first_weight, second_weight = weights[position], weights[other] * (other > position)
         for at in range(start, whole, DOUBLES):
-            total = multiply_add(load_double(first, at), first_weight, load(sums, at))
-            store(sums, at, multiply_add(load_double(second, at), second_weight, total))
+            total = multiply_add(load_as(sums, first, at), first_weight, load(sums, at))
+            store(sums, at, multiply_add(load_as(sums, second, at), second_weight, total))
         for at in range(whole, end):
             sums[at] += first[at] * first_weight + second[at] * second_weight
 
 
 @compiled
-def add_scattered(
-    matrix: NDArray, rows: NDArray, weights: NDArray, columns: NDArray, sums: NDArray
+def weigh_gathered(
+    matrix: NDArray,
+    rows: NDArray,
+    columns: NDArray,
+    tile: NDArray,
+    weights: Weights,
+    cursors: NDArray,
+    sums: NDArray,
+    first_column: int,
 ) -> None:
-    """sums += weights @ matrix[rows][:, columns]."""
-    for position in range(len(rows)):
-        row, weight = matrix[rows[position]], weights[position]
-        for at in range(len(columns)):
-            sums[at] += weight * row[np.uint64(columns[at])]
+    """`weigh_rows` for stored entries. `cursors` start at the outputs' first terms."""
+    for start in range(0, len(rows), BATCH):
+        for position, row in enumerate(rows[start : start + BATCH]):
+            gather(matrix[row], columns, tile[position])
+        add_terms(weights, cursors, tile, tile.shape[1], start, sums, first_column)
 
 
 @compiled
@@ -49,6 +63,23 @@ def keep_columns(matrix: NDArray, columns: NDArray, narrower: NDArray) -> None:
     """narrower = matrix[:, columns]. The two may start at one address, as `columns` rises."""
     for row in range(len(matrix)):
         gather(matrix[row], columns, narrower[row])
+
+
+@compiled
+def finish_products(
+    function: KernelFunction,
+    products: NDArray,
+    ratio: float,
+    offsets: NDArray,
+    matrix: NDArray,
+    first: int,
+) -> None:
+    """The kernel's rows from `first` on, out of dot products that are to be scaled by `ratio`."""
+    for row in range(len(matrix)):
+        for at in range(0, len(offsets), width(matrix)):
+            offset = load(offsets, at) + offsets[first + row]
+            store(matrix[row], at, multiply_add(load(products[row], at), ratio, offset))
+        apply_kernel(function, matrix[row], len(offsets))
 
 
 @compiled

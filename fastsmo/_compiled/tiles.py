@@ -24,7 +24,7 @@ from fastsmo._compiled.samples import Index, Samples, entries, feature_of
 from fastsmo._compiled.simd import (
     VECTOR_BYTES,
     load,
-    load_double,
+    load_as,
     multiply_add,
     splat,
     store,
@@ -201,6 +201,32 @@ def _skip(weights: Weights, output: int, term: int, row: int) -> int:
     return term
 
 
+@inlined
+def add_terms(
+    weights: Weights,
+    cursors: NDArray,
+    tile: NDArray,
+    stride: int,
+    first_row: int,
+    sums: NDArray,
+    first_column: int,
+) -> None:
+    """Adds a tile's weighted rows to the sums, and moves the cursors past them."""
+    for output in range(len(cursors)):
+        begin = cursors[output]
+        cursors[output] = end = _skip(weights, output, begin, first_row + BATCH)
+        for lane in range(0, stride if end > begin else 0, 2 * DOUBLES):
+            at = output * sums.shape[1] + first_column + lane
+            low, high = load(sums, at), load(sums, at + DOUBLES)
+            for term in range(np.uint64(begin), np.uint64(end)):
+                source = (weights.positions[term] - first_row) * stride + lane
+                weight = weights.values[term]
+                low = multiply_add(load_as(sums, tile, source), weight, low)
+                high = multiply_add(load_as(sums, tile, source + DOUBLES), weight, high)
+            store(sums, at, low)
+            store(sums, at + DOUBLES, high)
+
+
 @compiled
 def weigh_rows(
     function: KernelFunction,
@@ -229,16 +255,4 @@ def weigh_rows(
             cursors[output] = _skip(weights, output, weights.starts[output], first_row)
         for start in range(first_row, len(rows), BATCH):
             fill_tile(function, left, rows[start : start + BATCH], right, packed, panel, tile)
-            for output in range(len(cursors)):
-                begin = cursors[output]
-                cursors[output] = end = _skip(weights, output, begin, start + BATCH)
-                for lane in range(0, stride if end > begin else 0, 2 * DOUBLES):
-                    at = output * sums.shape[1] + first_column + first + lane
-                    low, high = load(sums, at), load(sums, at + DOUBLES)
-                    for term in range(np.uint64(begin), np.uint64(end)):
-                        source = (weights.positions[term] - start) * stride + lane
-                        weight = weights.values[term]
-                        low = multiply_add(load_double(tile, source), weight, low)
-                        high = multiply_add(load_double(tile, source + DOUBLES), weight, high)
-                    store(sums, at, low)
-                    store(sums, at + DOUBLES, high)
+            add_terms(weights, cursors, tile, stride, start, sums, first_column + first)

@@ -21,8 +21,9 @@ from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._estimators.validation import check_classes
 from fastsmo._models import multiclass
 from fastsmo._models.calibration import Calibration
+from fastsmo._models.machines import Machines
 from fastsmo._models.matches import Matches, Sides
-from fastsmo._models.model import KernelModel, Trained
+from fastsmo._models.model import KernelModel
 from fastsmo._models.probability import probabilities
 from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.matrix import Matrix
@@ -138,9 +139,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             return multiclass.to_dual_coef(model.coefficients, model.labels, len(self.classes_))
         return super()._dual_coef(model)
 
-    def _publish(self, trained: Trained) -> None:
-        super()._publish(trained)
-        sigmoids = trained.machines.sigmoids[: None if self.probability else 0]
+    def _report(self, machines: Machines) -> None:
+        super()._report(machines)
+        sigmoids = machines.sigmoids[: None if self.probability else 0]
         self.probA_, self.probB_ = (sigmoids * self._libsvm_signs()).T.copy()
 
     def _libsvm_signs(self) -> NDArray:

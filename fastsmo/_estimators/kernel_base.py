@@ -23,7 +23,7 @@ from fastsmo._models.gamma import resolve_kernel
 from fastsmo._models.machines import Machines
 from fastsmo._models.model import KernelModel, Trained
 from fastsmo._models.progress import Progress
-from fastsmo._models.seeds import Seeds
+from fastsmo._models.seeds import Seeds, Trail
 from fastsmo._models.tasks import Tasks
 from fastsmo._models.training import gram_for, train
 from fastsmo._solvers.decomposition import Settings
@@ -166,7 +166,7 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         tasks: Tasks,
         targets: NDArray,
         weights: NDArray,
-        seeds: Seeds | None,
+        seeds: Seeds | Trail | None,
         progress: Progress,
         **options: Any,
     ) -> Machines:
@@ -179,14 +179,18 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
 
     def _publish(self, trained: Trained) -> None:
         """Sets every fitted attribute from the solved problems."""
-        machines, is_classifier = trained.machines, hasattr(self, "classes_")
+        is_classifier = hasattr(self, "classes_")
         labels = trained.targets if is_classifier else np.zeros(len(trained.targets), np.intp)
         self._adopt(KernelModel.of(trained, labels, float(self.tol)))
         is_bounded = np.zeros(len(labels), bool)
-        is_bounded[machines.bounded] = True
+        is_bounded[trained.machines.bounded] = True
         self._is_bounded = is_bounded[self._model.support]
+        self._report(trained.machines)
+
+    def _report(self, machines: Machines) -> None:
+        """Sets the attributes that need no rows."""
         steps = np.minimum(machines.n_steps, 2**31 - 1).astype(np.int32)
-        self.n_iter_: Any = steps if is_classifier else int(steps[0])
+        self.n_iter_: Any = steps if hasattr(self, "classes_") else int(steps[0])
         self.kkt_gap_, self.objective_ = machines.gaps, machines.objectives
         self.fit_status_ = int(machines.stops.any())
         step = len(machines.history) // HISTORY_POINTS + 1

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastsmo._models.finishing import margin_of
 from fastsmo._solvers.stack import Solutions
 
-NOTHING = np.zeros(0)
+NO_STATES = np.zeros((0, 2))
 
 
 class Machines(NamedTuple):
@@ -25,11 +25,11 @@ class Machines(NamedTuple):
     n_steps: NDArray
     stops: NDArray
     sigmoids: NDArray  # the logit's slope and offset, once calibrated
-    outputs: NDArray  # if they are kept: f less its intercept, on each problem's samples in turn
+    states: NDArray  # if they are kept: β and Kβ, for each problem's samples in turn
     history: NDArray  # only of the machine that took the most steps
 
     @classmethod
-    def of(cls, solved: Solutions, *, keeps_outputs: bool = False) -> "Machines":
+    def of(cls, solved: Solutions, *, keeps_states: bool = False) -> "Machines":
         stack, whole, n_machines = solved.stack, solved.stack.whole, len(solved.stack)
         coefficients = whole.per_sample(solved.beta)
         used = coefficients.nonzero()[0]
@@ -38,9 +38,7 @@ class Machines(NamedTuple):
         if whole.has_margin:
             margins = np.array([margin_of(whole, levels) for levels in solved.levels])
         slopes = solved.output / 2 - whole.target.reshape(-1, len(coefficients))
-        outputs = NOTHING
-        if keeps_outputs:
-            outputs = solved.output / margins.repeat(stack.sizes)[: len(coefficients)]
+        states = np.column_stack([coefficients, solved.output]) if keeps_states else NO_STATES
         return cls(
             whole.samples[used],
             coefficients[used] / margins.repeat(n_vectors),
@@ -52,7 +50,7 @@ class Machines(NamedTuple):
             solved.n_steps,
             solved.stops,
             np.zeros((n_machines, 2)),
-            outputs,
+            states,
             solved.histories[solved.n_steps.argmax()],
         )
 
@@ -61,7 +59,7 @@ class Machines(NamedTuple):
         size, no_rows = len(intercepts), np.zeros(0, np.intp)
         counts, zeros = np.zeros(size, np.intp), np.zeros(size)
         figures = counts, intercepts, zeros, zeros, counts, counts, np.zeros((size, 2))
-        return cls(no_rows, NOTHING, no_rows, *figures, NOTHING, np.zeros((1, 2)))
+        return cls(no_rows, np.zeros(0), no_rows, *figures, NO_STATES, np.zeros((1, 2)))
 
     @classmethod
     def join(cls, parts: Sequence["Machines"]) -> "Machines":

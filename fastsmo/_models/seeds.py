@@ -1,6 +1,6 @@
 """An earlier solution, as the start of a new fit."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,31 +10,47 @@ from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.stack import Stack
 
 
-@dataclass(frozen=True)
-class Seeds:
+class Seeds(NamedTuple):
     """Only a guess: on other data it costs time, and the optimum is the same."""
 
     rows: NDArray  # the vectors' places among the new training rows
     coefficients: sp.csr_array  # (problems, vectors)
     cost: float  # the C that they were fitted with
-    outputs: NDArray | None = None  # the machines' own, if the kernel and the problems are the same
 
     def sow(self, tasks: Tasks, n_rows: int, cost: float) -> Tasks:
         """The same tasks, each starting near its earlier solution."""
         if len(tasks.sizes) != self.coefficients.shape[0]:
             return tasks
-        growth = cost / self.cost if max(cost, self.cost) < np.inf else 1.0
         vector_of = np.full(n_rows + 1, -1)  # the last entry takes the rows that are gone
         vector_of[np.minimum(self.rows, n_rows)] = np.arange(len(self.rows))
+
+        def set_up(span: slice) -> Stack:
+            stack = tasks.set_up(span)
+            coefficients = _lookup(self.coefficients[span], vector_of[stack.whole.samples], stack)
+            return _seeded(stack, coefficients, None, _growth(self.cost, cost))
+
+        return tasks._replace(set_up=set_up)
+
+
+class Trail(NamedTuple):
+    """Seeds from the same problems on the same matrix, but for C or nu. Their Kβ still holds."""
+
+    states: NDArray  # as `Machines` keeps them
+    cost: float
+
+    def sow(self, tasks: Tasks, n_rows: int, cost: float) -> Tasks:
         firsts = tasks.sizes.cumsum() - tasks.sizes
 
         def set_up(span: slice) -> Stack:
             stack = tasks.set_up(span)
-            vectors = vector_of[stack.whole.samples]
-            outputs = None if self.outputs is None else self.outputs[firsts[span.start] :]
-            return _seeded(stack, _lookup(self.coefficients[span], vectors, stack), outputs, growth)
+            coefficients, outputs = self.states[firsts[span.start] :][: len(stack.whole.samples)].T
+            return _seeded(stack, coefficients, outputs, _growth(self.cost, cost))
 
         return tasks._replace(set_up=set_up)
+
+
+def _growth(earlier_cost: float, cost: float) -> float:
+    return cost / earlier_cost if max(cost, earlier_cost) < np.inf else 1.0
 
 
 def _lookup(coefficients: sp.csr_array, vectors: NDArray, stack: Stack) -> NDArray:
@@ -55,7 +71,7 @@ def _seeded(stack: Stack, coefficients: NDArray, outputs: NDArray | None, growth
         is_bounded = size * growth >= (whole.upper - whole.lower) * (1 - 1e-9)
         growths[stack.sums(np.where(is_bounded, size, -size)) < 0] = 1.0
     factors = growths.repeat(stack.sizes)
-    stack, own = stack.starting_near(guess * factors), slice(len(coefficients))
+    stack, own = stack.starting_near(guess * factors), factors[: len(coefficients)]
     if outputs is not None:
-        stack.whole.known = coefficients * factors[own], outputs[own] * factors[own]
+        stack.whole.known = coefficients * own, outputs * own
     return stack

@@ -118,7 +118,7 @@ def _conclude(
 ) -> Machines:
     for index in (solved.stops + solved.stack.whole.has_margin).nonzero()[0]:
         solved[index] = finish(gram, solved.stack[index], settings, solved[index])
-    machines = Machines.of(solved, keeps_outputs=settings.keeps_outputs)
+    machines = Machines.of(solved, keeps_states=settings.keeps_states)
     if calibration:
         machines.sigmoids[:] = calibration.sigmoids(gram, solved, settings)
     return machines

@@ -1,8 +1,6 @@
 """A fold's held-out rows, scored from the search's own kernel matrix."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,33 +9,29 @@ from numpy.typing import NDArray
 from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._models.machines import Machines
 from fastsmo._models.model import KernelModel
-from fastsmo._solvers.gram import Gram, StoredGram
+from fastsmo._search.matrices import Shared
+from fastsmo._solvers.tiling import weights_of
 
 
-@dataclass
-class HeldOut:
-    gram: Gram
-    rows: NDArray
+def sums_of(path: Sequence[Machines], gram: Shared, rows: NDArray) -> list:
+    """(rows, machines) for each fit. They have most vectors in common, so one pass serves all."""
+    every = Machines.join(path)
+    is_used = np.bincount(every.support) > 0
+    support, positions = np.flatnonzero(is_used), (is_used.cumsum() - 1)[every.support]
+    shape = len(every.intercepts), len(support)
+    weights = sp.csr_array((every.coefficients, positions, every.starts), shape).sorted_indices()
+    sums = gram.products(support, weights_of(weights), rows)
+    return [own.T.copy() for own in np.split(sums, len(path))]
 
-    def stand_in(self, svm: KernelSVM, machines: Machines) -> NDArray:
-        """The machines' sums for these rows. `svm` is changed to take them as its X."""
-        model, size = svm._model, len(machines.intercepts)
-        columns, unchanged = np.arange(size), sp.eye_array(size, format="csr")
-        parts = columns, columns, model.vectors, unchanged, model.intercept
-        svm._model, svm.n_features_in_ = KernelModel(None, *parts, 0.0), size
-        svm.__dict__.pop("feature_names_in_", None)
-        return np.ascontiguousarray(self._sums(machines).T)
 
-    def _sums(self, machines: Machines) -> NDArray:
-        support, coefficients, starts = machines.support, machines.coefficients, machines.starts
-        if isinstance(self.gram, StoredGram) and len(starts) > 2:
-            shape = len(starts) - 1, len(self._columns)
-            return sp.csr_array((coefficients, support, starts), shape) @ self._columns
-        runs = [slice(*ends) for ends in pairwise(starts)]
-        return np.array([self.gram.product(support[i], coefficients[i], self.rows) for i in runs])
-
-    @cached_property
-    def _columns(self) -> NDArray:
-        """One gather serves all the machines, of all the candidates on a path."""
-        assert isinstance(self.gram, StoredGram)
-        return self.gram.matrix.take(self.rows, axis=1).astype(float, copy=False)
+def take_sums(svm: KernelSVM, machines: Machines) -> None:
+    """Makes `svm` a fitted model that takes its machines' sums as its X, and can only predict."""
+    size, no_vectors = len(machines.intercepts), np.zeros((0, 0))
+    columns = np.arange(size)
+    unchanged = sp.csr_array((np.ones(size), columns, np.arange(size + 1)), (size, size))
+    svm._model = KernelModel(
+        None, columns, columns, no_vectors, unchanged, machines.intercepts, 0.0
+    )
+    svm._report(machines)
+    svm.n_features_in_ = size
+    svm.__dict__.pop("feature_names_in_", None)

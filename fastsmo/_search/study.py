@@ -1,6 +1,5 @@
 """What a search asks of its fits, and what each of them reports."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 Item = TypeVar("Item")
 ALONG_PATH = ("C", "nu")  # candidates that differ only in these seed each other
@@ -49,13 +47,6 @@ class Study:
     def model_for(self, params: dict[str, Any]) -> Any:
         return clone(self.estimator).set_params(**clone(params, safe=False))
 
-    def score(self, trial: Trial, model: Any, X: Any) -> None:
-        start, test = time.perf_counter(), self.folds[trial.fold][1]
-        given = {} if self.score_weights is None else {"sample_weight": self.score_weights[test]}
-        trial.test_scores = self.scorer(model, X, _safe_indexing(self.y, test), **given)
-        trial.score_time = time.perf_counter() - start
-        trial.converged = not getattr(last_step(model), "fit_status_", 0)
-
 
 def last_step(model: Any) -> Any:
     return model[-1] if isinstance(model, Pipeline) else model
@@ -74,9 +65,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 
 def identity(params: dict[str, Any], without: Sequence[str] = ()) -> Hashable:
-    """Equal for equal settings. Objects count as equal only to themselves."""
+    """Equal for equal settings. Objects equal only themselves, and 1 is not 1.0."""
     return tuple(
-        (name, value if isinstance(value, str | int | float | None) else id(value))
+        (name, type(value), value if isinstance(value, str | int | float | None) else id(value))
         for name, value in sorted(params.items())
         if name.rpartition("__")[2] not in without
     )

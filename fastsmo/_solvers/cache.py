@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Gathered
 from fastsmo._compiled.stored import keep_columns
-from fastsmo._solvers.gram import ComputedGram, Gram, weigh_stored
+from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.matrix import read_only
+from fastsmo._solvers.stored import weigh_stored
 from fastsmo._solvers.tiling import padded
 
 ABSENT = -1

@@ -39,7 +39,7 @@ class Settings:
     shrinking: bool = True
     cache_bytes: float = 2**28
     verified: bool = True  # if not, the gap is taken as float32 gives it
-    keeps_outputs: bool = False  # for another fit on the same rows to start from
+    keeps_states: bool = False  # for another fit on the same rows to start from
     on_round: Callable[[float], None] | None = None  # is told the gap
 
 

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.panels import Panel, pack
 from fastsmo._compiled.samples import Rows
-from fastsmo._compiled.tiles import Weights, fill_tile
+from fastsmo._compiled.tiles import fill_tile
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, rows_of
 from fastsmo._solvers.precision import error_norm, suits_single
-from fastsmo._solvers.tiling import Tiling, one_output, padded
+from fastsmo._solvers.tiling import Tiling, one_output, padded, weights_of
 from fastsmo._solvers.workers import Workers
 
 FEW_VECTORS = 256  # float32 would save less than its checks cost
@@ -50,11 +50,7 @@ class Expansion:
     ) -> None:
         self.kernel, self.vectors, self.coefficients = kernel, vectors, coefficients
         self.tolerance = tolerance
-        self.weights = Weights(
-            coefficients.data.astype(np.float64),
-            coefficients.indices.astype(np.intp),
-            coefficients.indptr.astype(np.intp),
-        )
+        self.weights = weights_of(coefficients)
         self._encoded: dict[type, _Encoded] = {}
 
     def sums(self, X: Matrix, workers: Workers, thresholds: NDArray | None = None) -> NDArray:

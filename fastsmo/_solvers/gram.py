@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,18 +10,19 @@ from numpy.typing import NDArray
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered
 from fastsmo._compiled.kernels import LINEAR, apply_kernel
 from fastsmo._compiled.panels import pack
-from fastsmo._compiled.stored import add_rows, add_scattered, mirror
-from fastsmo._compiled.tiles import DOUBLES
+from fastsmo._compiled.samples import Samples
+from fastsmo._compiled.stored import finish_products, mirror
+from fastsmo._compiled.tiles import Weights
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.matrix import Matrix, read_only, rows_of
+from fastsmo._solvers.stored import SCATTER_SECONDS, STREAM_SECONDS, weigh_scattered, weigh_stored
 from fastsmo._solvers.tiling import PADDING, Tiling, one_output, padded
 from fastsmo._solvers.workers import Workers
 
 # Reading and first writing a stored entry take about this long, so cheaper ones are recomputed.
 DEAR_ENTRY_SECONDS = 3e-9
-STREAM_SECONDS, SCATTER_SECONDS = 0.3e-9, 1e-9  # to read an entry in a run, or on its own
 NOBODY = np.zeros(0, np.intp)
 
 
@@ -54,6 +55,13 @@ class Gram(Protocol):
         """The same matrix in float64."""
 
 
+class DotProducts(NamedTuple):
+    """Of all samples with each other. Every built-in kernel's matrix follows from them."""
+
+    matrix: NDArray
+    scale: float  # of the samples
+
+
 class ComputedGram:
     """Computes entries in tiles whenever they are asked for."""
 
@@ -79,9 +87,11 @@ class ComputedGram:
         return arguments[:n_rows].astype(np.float64)
 
     def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
-        return self.tiling.weigh(
-            one_output(weights), self.samples, rows, self.samples, columns, self.workers
-        )[0]
+        return self.products(rows, one_output(weights), columns)[0]
+
+    def products(self, rows: NDArray, weights: Weights, columns: NDArray) -> NDArray:
+        """`product` for many outputs, which share the entries."""
+        return self.tiling.weigh(weights, self.samples, rows, self.samples, columns, self.workers)
 
     def exact_product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
         tiling, sums = self._double_tiling, np.zeros(len(columns))
@@ -125,18 +135,30 @@ class ComputedGram:
         return self.X.shape[0] * padded(self.X.shape[0]) * self.dtype.itemsize
 
     def stored(self) -> "StoredGram":
-        return StoredGram(self._whole(self.tiling), self.workers, self)
+        return StoredGram(self._whole(self.tiling, self.samples), self.workers, self)
 
-    def arguments(self) -> NDArray:
-        """What the kernel function is applied to, for every entry."""
+    def dot_products(self) -> DotProducts:
         bare = copy.copy(self.tiling)
-        bare.function = bare.function._replace(kind=LINEAR)
-        return self._whole(bare)
+        bare.function = bare.function._replace(kind=LINEAR, far=-np.inf)
+        samples = self.samples._replace(offsets=np.zeros_like(self.samples.offsets))
+        return DotProducts(self._whole(bare, samples), self.tiling.encoder.folding.scale)
 
-    def _whole(self, tiling: Tiling) -> NDArray:
+    def stored_from(self, dots: DotProducts) -> "StoredGram":
+        matrix = np.empty_like(dots.matrix)
+        ratio = (self.tiling.encoder.folding.scale / dots.scale) ** 2
+        offsets = np.pad(self.samples.offsets, (0, matrix.shape[1] - len(matrix)))
+
+        def task(span: slice) -> None:
+            function, products = self.tiling.function, dots.matrix[span]
+            finish_products(function, products, ratio, offsets, matrix[span], span.start)
+
+        self.workers.map(task, self.workers.spans(len(matrix), 4 * matrix.size * STREAM_SECONDS))
+        return StoredGram(matrix, self.workers, self)
+
+    def _whole(self, tiling: Tiling, samples: Samples) -> NDArray:
         rows = np.arange(size := self.X.shape[0])
         matrix = np.empty((size, padded(size, tiling.lanes)), self.dtype)
-        tiling.write(matrix, rows, self.samples, rows, rows, self.workers, triangle=True)
+        tiling.write(matrix, rows, samples, rows, rows, self.workers, triangle=True)
         spans = self.workers.spans(size, size * size * SCATTER_SECONDS / 2, PADDING)
         self.workers.map(lambda span: mirror(matrix, span.start, span.stop), spans)
         matrix[:, size:] = 0.0
@@ -170,6 +192,9 @@ class StoredGram:
     def product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
         return weigh_stored(self.matrix, rows, weights, columns, self.workers)
 
+    def products(self, rows: NDArray, weights: Weights, columns: NDArray) -> NDArray:
+        return weigh_scattered(self.matrix, rows, weights, columns, self.workers)
+
     def exact_product(self, rows: NDArray, weights: NDArray, columns: NDArray) -> NDArray:
         if self.origin is None:
             return self.product(rows, weights, columns)
@@ -183,24 +208,3 @@ class StoredGram:
 
     def in_double(self) -> Gram:
         return self if self.origin is None or self.dtype == np.float64 else self.origin.in_double()
-
-
-def weigh_stored(
-    matrix: NDArray, rows: NDArray, weights: NDArray, columns: NDArray, workers: Workers
-) -> NDArray:
-    """weights @ matrix[rows][:, columns], for a read-only matrix."""
-    end = int(columns.max(initial=0)) + 1
-    first = int(columns.min(initial=end))
-    if len(columns) * SCATTER_SECONDS <= (end - first) * STREAM_SECONDS:
-        sums = np.zeros(len(columns))
-        workers.map(
-            lambda span: add_scattered(matrix, rows, weights, columns[span], sums[span]),
-            workers.spans(len(columns), len(rows) * len(columns) * SCATTER_SECONDS),
-        )
-        return sums
-    sums = np.zeros(end)
-    workers.map(
-        lambda span: add_rows(matrix, rows, weights, sums, first + span.start, first + span.stop),
-        workers.spans(end - first, len(rows) * (end - first) * STREAM_SECONDS, DOUBLES),
-    )
-    return sums[columns]

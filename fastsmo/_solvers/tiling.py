@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._compiled.kernels import KernelFunction
@@ -33,6 +34,12 @@ def padded(size: int, multiple: int = PADDING) -> int:
 def one_output(coefficients: NDArray) -> Weights:
     size = len(coefficients)
     return Weights(coefficients, np.arange(size), np.array([0, size]))
+
+
+def weights_of(matrix: sp.csr_array) -> Weights:
+    """`matrix` has sorted indices."""
+    values = matrix.data.astype(np.float64)
+    return Weights(values, matrix.indices.astype(np.intp), matrix.indptr.astype(np.intp))
 
 
 class Tiling:

@@ -1,11 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from fastsmo import SVC, SVR, NuSVC
 from fastsmo._models.progress import Progress
+from fastsmo._models.seeds import Trail
 from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.batch import EXTRA_STEPS, LARGEST_SMALL, STEPS_PER_VARIABLE
 from fastsmo._solvers.gram import StoredGram
@@ -34,15 +33,15 @@ def test_outputs_carried_along_a_path_stay_true(model, later):
     gram, targets, seeds = StoredGram(K, Workers()), model._learn_targets(y, weights), None
     for params in {}, later:
         tasks = model.set_params(**params)._tasks(targets, weights)
-        machines = model._solve(
-            gram, tasks, targets, weights, seeds, Progress(), keeps_outputs=True
-        )
-        seeds = replace(model._seeds(), outputs=machines.outputs)
-    expected = []
-    for index, (start, end) in enumerate(zip(machines.starts, machines.starts[1:], strict=False)):
+        machines = model._solve(gram, tasks, targets, weights, seeds, Progress(), keeps_states=True)
+        seeds = Trail(machines.states, model._fitted_cost)
+    states = machines.states
+    for index in range(len(tasks.sizes)):
         rows = tasks.set_up(slice(index, index + 1)).whole.samples
-        expected += [*machines.coefficients[start:end] @ K[machines.support[start:end]][:, rows]]
-    assert_allclose(machines.outputs, expected, atol=1e-9)
+        own, states = np.split(states, [len(rows)])
+        assert np.count_nonzero(own[:, 0]) == machines.n_vectors[index]
+        assert_allclose(own[:, 1], K[rows][:, rows] @ own[:, 0], atol=1e-9)
+    assert len(states) == 0
     assert_allclose(machines.objectives, model.fit(K, y).objective_, rtol=1e-3)
 
 

@@ -8,6 +8,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_circles
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
@@ -115,6 +116,13 @@ def test_groups_and_weights(model):
             for kind in (SVMSearchCV, GridSearchCV)
         )
     )
+
+
+def test_a_count_is_not_taken_for_a_share():
+    texts = [f"{colour} only{at}" for at, colour in enumerate(["red", "blue"] * 10)]
+    model, grid = make_pipeline(CountVectorizer(), SVC()), {"countvectorizer__max_df": [1, 1.0]}
+    search = SVMSearchCV(model, grid).fit(texts, [0, 1] * 10)
+    assert_array_equal(search.cv_results_["mean_test_score"], [0.5, 1])
 
 
 def test_dear_dot_products_are_computed_once(monkeypatch):

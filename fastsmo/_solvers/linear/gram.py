@@ -1,9 +1,12 @@
 """The linear kernel's matrix, used through its weights, and a near-optimal start for SMO."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Rows
+from fastsmo._compiled.tiles import Weights
 from fastsmo._solvers.gram import ComputedGram
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
@@ -37,6 +40,11 @@ class LinearGram(ComputedGram):
         offsets = self.samples.offsets
         products = self.design.take(columns).dot(self.design.take(rows).combine(weights))
         return products + (weights * offsets[rows]).sum() + weights.sum() * offsets[columns]
+
+    def products(self, rows: NDArray, weights: Weights, columns: NDArray) -> NDArray:
+        values, own_rows = weights.values, rows[weights.positions]
+        runs = (slice(*ends) for ends in pairwise(weights.starts))
+        return np.array([self.product(own_rows[run], values[run], columns) for run in runs])
 
     def head_start(self, problem: Problem, tol: float) -> Problem:
         """The problem with a start from the linear methods, if it is of a kind that they solve."""

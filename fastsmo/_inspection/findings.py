@@ -85,8 +85,8 @@ def _gamma(evidence: Evidence) -> Iterator[Finding]:
         return
     natural, typical = natural_gamma(evidence.X), float(evidence.kernel_sample.mean())
     remedy = f"Try gamma={natural:.2g}, or let SVMSearchCV choose."
-    mass = neighbour_mass(evidence.gram, FEWEST_NEIGHBOURS)
-    if kernel.gamma > 2 * natural and mass < FEWEST_NEIGHBOURS:
+    is_large = kernel.gamma > 2 * natural
+    if is_large and neighbour_mass(evidence.gram, FEWEST_NEIGHBOURS) < FEWEST_NEIGHBOURS:
         message = (
             f"At gamma={kernel.gamma:.3g} the Gram matrix is nearly the identity: the model "
             "memorises its rows, and gives all others the same value."

@@ -71,8 +71,7 @@ class KernelModel:
     def decide(self, X: Matrix, workers: Workers, *, signs_only: bool = False) -> NDArray:
         """(machines, rows). With `signs_only`, a value far from zero may be less exact."""
         if self.kernel is None and len(self.intercept) == 1:  # one pass beats gathering columns
-            by_row = np.bincount(self.support, self.coefficients.toarray()[0], X.shape[1])
-            sums = np.einsum("ij,j->i", X, by_row)[None]
+            sums = np.einsum("ij,j->i", X[:, : len(self._by_row)], self._by_row)[None]
         elif self.kernel is None:
             sums = self.coefficients @ X[:, self.support].T
         elif self.is_linear:
@@ -89,6 +88,11 @@ class KernelModel:
     def expansion(self) -> Expansion:
         assert self.kernel is not None
         return Expansion(self.kernel, self.vectors, self.coefficients, self.tol / 4)
+
+    @cached_property
+    def _by_row(self) -> NDArray:
+        """One machine's coefficient for each training row, up to its last vector."""
+        return np.bincount(self.support, self.coefficients.toarray()[0])
 
     @cached_property
     def _weights(self) -> Matrix:

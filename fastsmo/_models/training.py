@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsmo._compiled.folds import N_FOLDS
 from fastsmo._models.calibration import Calibration
 from fastsmo._models.finishing import finish
 from fastsmo._models.machines import Machines
@@ -73,7 +74,8 @@ def train(
         progress.finish(len(machines.gaps), machines.gaps[-1])
         return machines
 
-    runs = tasks.runs(batched=small_gram is not None, n_threads=workers.n_threads)
+    n_fits = N_FOLDS if calibration else 1
+    runs = tasks.runs(batched=small_gram is not None, n_helpers=workers.n_idle, n_fits=n_fits)
     order = sorted(range(len(runs)), key=lambda at: -sizes[runs[at].start])  # the largest first
     with serial_blas() if isinstance(gram, LinearGram) else nullcontext():
         parts = workers.map(run, [runs[at] for at in order], in_turn=in_turn)
@@ -116,7 +118,8 @@ def _solve_large(gram: Gram, problem: Problem, settings: Settings) -> Solution:
 def _conclude(
     gram: Gram, solved: Solutions, settings: Settings, calibration: Calibration | None
 ) -> Machines:
-    for index in (solved.stops + solved.stack.whole.has_margin).nonzero()[0]:
+    is_unfinished = solved.stops.astype(bool) | solved.stack.whole.has_margin
+    for index in is_unfinished.nonzero()[0]:
         solved[index] = finish(gram, solved.stack[index], settings, solved[index])
     machines = Machines.of(solved, keeps_states=settings.keeps_states)
     if calibration:

@@ -67,7 +67,11 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 def identity(params: dict[str, Any], without: Sequence[str] = ()) -> Hashable:
     """Equal for equal settings. Objects equal only themselves, and 1 is not 1.0."""
     return tuple(
-        (name, type(value).__name__, value if isinstance(value, str | int | float | None) else id(value))
+        (
+            name,
+            type(value).__name__,
+            value if isinstance(value, str | int | float | None) else id(value),
+        )
         for name, value in sorted(params.items())
         if name.rpartition("__")[2] not in without
     )

@@ -67,8 +67,8 @@ class Workers:
         return count_threads(self._n_jobs)
 
     @property
-    def _idle(self) -> int:
-        return self.n_threads - 1 - self._n_helping
+    def n_idle(self) -> int:
+        return max(0, self.n_threads - 1 - self._n_helping)
 
     def __enter__(self) -> Self:
         return self
@@ -111,7 +111,7 @@ class Workers:
                 self._add_idle(1)
 
         with self._lock:
-            n_helpers = 0 if in_turn else max(0, min(self._idle, len(items) - 1))
+            n_helpers = 0 if in_turn else min(self.n_idle, max(0, len(items) - 1))
             self._n_helping += n_helpers
             if n_helpers and self._pool is None:
                 self._pool = ThreadPoolExecutor(2 * self.n_threads, "fastsmo")
@@ -133,7 +133,7 @@ class Workers:
         """Cuts a job on `length` items, expected to take `seconds` in all, into tasks."""
         if seconds < 2 * SHORTEST_TASK:
             return [slice(0, length)][:length]
-        shared = min(seconds / SHORTEST_TASK, TASKS_PER_THREAD * self.n_threads * (self._idle > 0))
+        shared = min(seconds / SHORTEST_TASK, TASKS_PER_THREAD * self.n_threads * (self.n_idle > 0))
         return cut(length, int(max(1, shared, seconds / LONGEST_TASK)), multiple)
 
     def keep(self, key: Any, make: Callable[[], Result]) -> Result:

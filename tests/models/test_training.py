@@ -16,7 +16,7 @@ from tests import naive, samples
 @pytest.mark.parametrize("seed", range(10))
 def test_runs_cover_all_tasks_and_mix_no_kinds(seed, batched):
     sizes = np.random.default_rng(seed).choice([0, 0, 2, 40, 900, LARGEST_SMALL, 5000], 60)
-    runs = Tasks(sizes, np.zeros(60), None).runs(batched=batched, n_threads=2)
+    runs = Tasks(sizes, np.zeros(60), None).runs(batched=batched, n_helpers=seed % 3)
     assert [at for run in runs for at in range(60)[run]] == list(range(60))
     for own in (sizes[run] for run in runs):
         is_batch = batched and own.min() > 0 and own.max() <= LARGEST_SMALL

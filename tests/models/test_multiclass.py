@@ -10,13 +10,13 @@ from fastsmo._solvers.tiling import Tiling
 from tests import samples
 
 
-@pytest.mark.parametrize("estimator", [SVC(tol=1e-6), NuSVC(nu=0.35, tol=1e-6)])
+@pytest.mark.parametrize("estimator", [SVC(tol=1e-8), NuSVC(nu=0.35, tol=1e-8)])
 def test_one_vs_rest_is_a_machine_for_each_class(estimator):
     X, y = samples.blobs(200, 4, 4)
     apart = OneVsRestClassifier(estimator).fit(X, y)
     together = estimator.set_params(multiclass="ovr").fit(X, y)
     assert together.dual_coef_.shape == (4, len(together.support_))
-    assert_allclose(together.decision_function(X), apart.decision_function(X), atol=1e-4)
+    assert_allclose(together.decision_function(X), apart.decision_function(X), atol=1e-5)
     assert_array_equal(together.predict(X), apart.predict(X))
 
 

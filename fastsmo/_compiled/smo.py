@@ -159,7 +159,7 @@ def take_steps(
     """
     beta, lower, upper = variables.beta, variables.lower, variables.upper
     n_groups = len(block.rise_bar)
-    n_steps = n_settled = next_search = 0
+    n_steps = n_settled = next_search = unsettled = 0
     group = 0 * n_groups  # a literal would compile the passes twice
     rising = falling = block.diagonal
     step = last_gap = 0.0
@@ -174,9 +174,12 @@ def take_steps(
             second = _best_partner(block, first, rising, group, flattest)
         if second >= 0:  # the gap is no less than this pair's slope
             gap = block.residual[first] - block.residual[second]
-            if gap <= tol and n_steps >= next_search:
+            if gap <= tol and (n_steps >= next_search or group != unsettled):
                 gap = _steepest_slope(block, first, group)
-                second, next_search = (second, n_steps + PATIENCE) if gap > tol else (-1, 0)
+                if gap > tol:
+                    unsettled, next_search = group, n_steps + PATIENCE
+                else:
+                    second = -1
         last_gap = max(gap, last_gap) if n_settled else gap
         n_settled += 1
         if second >= 0:

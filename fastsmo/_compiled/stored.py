@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from fastsmo._compiled.jit import compiled, inlined
 from fastsmo._compiled.kernels import KernelFunction, apply_kernel
 from fastsmo._compiled.simd import counts_up, load, load_as, multiply_add, store, width
-from fastsmo._compiled.tiles import BATCH, DOUBLES, Weights, add_terms
+from fastsmo._compiled.tiles import DOUBLES, Weights, add_terms
 
 SQUARE = 32  # a transpose works on squares of this side, so that both of them stay in cache
 
@@ -52,10 +52,11 @@ def weigh_gathered(
     first_column: int,
 ) -> None:
     """`weigh_rows` for stored entries. `cursors` start at the outputs' first terms."""
-    for start in range(0, len(rows), BATCH):
-        for position, row in enumerate(rows[start : start + BATCH]):
+    height, stride = tile.shape
+    for start in range(0, len(rows), height):
+        for position, row in enumerate(rows[start : start + height]):
             gather(matrix[row], columns, tile[position])
-        add_terms(weights, cursors, tile, tile.shape[1], start, sums, first_column)
+        add_terms(weights, cursors, tile, stride, start, start + height, sums, first_column)
 
 
 @compiled

@@ -208,13 +208,14 @@ def add_terms(
     tile: NDArray,
     stride: int,
     first_row: int,
+    end_row: int,
     sums: NDArray,
     first_column: int,
 ) -> None:
     """Adds a tile's weighted rows to the sums, and moves the cursors past them."""
     for output in range(len(cursors)):
         begin = cursors[output]
-        cursors[output] = end = _skip(weights, output, begin, first_row + BATCH)
+        cursors[output] = end = _skip(weights, output, begin, end_row)
         for lane in range(0, stride if end > begin else 0, 2 * DOUBLES):
             at = output * sums.shape[1] + first_column + lane
             low, high = load(sums, at), load(sums, at + DOUBLES)
@@ -255,4 +256,4 @@ def weigh_rows(
             cursors[output] = _skip(weights, output, weights.starts[output], first_row)
         for start in range(first_row, len(rows), BATCH):
             fill_tile(function, left, rows[start : start + BATCH], right, packed, panel, tile)
-            add_terms(weights, cursors, tile, stride, start, sums, first_column + first)
+            add_terms(weights, cursors, tile, stride, start, start + BATCH, sums, first_column + first)

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from fastsmo._compiled.stored import add_rows, weigh_gathered
 from fastsmo._compiled.tiles import BATCH, DOUBLES, Weights
 from fastsmo._solvers.tiling import PADDING, one_output, padded
-from fastsmo._solvers.workers import Workers, cut
+from fastsmo._solvers.workers import Workers
 
 STREAM_SECONDS, SCATTER_SECONDS = 0.3e-9, 1e-9  # to read an entry in a run, or on its own
-WIDEST_TILE = 640  # columns of gathered entries; it stays in L2
+TILE_ROWS = 8  # at least; and one for each output, so that adding to the sums costs little
 
 
 def weigh_stored(
@@ -33,13 +33,13 @@ def weigh_scattered(
 ) -> NDArray:
     """The same for any number of outputs, by way of tiles."""
     sums = np.zeros((len(weights.starts) - 1, padded(len(columns))))
+    height = min(BATCH, max(TILE_ROWS, len(sums)))
 
     def task(span: slice) -> None:
         stride, cursors = padded(span.stop - span.start), weights.starts[:-1].copy()
-        tile = workers.scratch("gathered", BATCH * stride, matrix.dtype).reshape(BATCH, stride)
+        tile = workers.scratch("gathered", height * stride, matrix.dtype).reshape(height, stride)
         weigh_gathered(matrix, rows, columns[span], tile, weights, cursors, sums, span.start)
 
     seconds = len(rows) * len(columns) * SCATTER_SECONDS
-    n_spans = max(len(workers.spans(len(columns), seconds)), -(-len(columns) // WIDEST_TILE))
-    workers.map(task, cut(len(columns), max(1, n_spans), PADDING))
+    workers.map(task, workers.spans(len(columns), seconds, PADDING))
     return sums[:, : len(columns)]

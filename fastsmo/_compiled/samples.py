@@ -103,8 +103,11 @@ def _append_row(
     """Writes the row's values in the `rare` features, or the others. Returns where they end."""
     (features, values), origin = row_of(rows, row), frame.origin
     if len(values) == len(origin):  # nothing to merge
+        is_mostly_empty = frame.bounds[-1] > len(frame.slotted)  # so the branch is predictable
         for index in range(len(values)):
-            at = _append(samples, at, frame, index, (values[index] - origin[index]) * scale, rare)
+            value = values[index] - origin[index]
+            if not (is_mostly_empty and value == 0):
+                at = _append(samples, at, frame, index, value * scale, rare)
         return at
     entry = shift = np.uint64(0)
     while True:

@@ -256,4 +256,6 @@ def weigh_rows(
             cursors[output] = _skip(weights, output, weights.starts[output], first_row)
         for start in range(first_row, len(rows), BATCH):
             fill_tile(function, left, rows[start : start + BATCH], right, packed, panel, tile)
-            add_terms(weights, cursors, tile, stride, start, start + BATCH, sums, first_column + first)
+            add_terms(
+                weights, cursors, tile, stride, start, start + BATCH, sums, first_column + first
+            )

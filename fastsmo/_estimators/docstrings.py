@@ -57,7 +57,8 @@ PASSAGES = {
             The most pair updates for each problem. With -1, only a hopeless fit is cut short.
         warm_start : bool, default=False
             Whether `fit` starts from the last solution. That saves steps after a change of C, or
-            when rows were appended, and the optimum is the same.""",
+            when rows were appended, and the optimum is the same unless the kernel, like the
+            sigmoid, has several.""",
     "nystroem": """
         n_components : int, default=1000
             The number of landmarks, drawn from the rows. Time grows with its square.

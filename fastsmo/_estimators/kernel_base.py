@@ -158,7 +158,7 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         del gram  # makes room for the model's copy of its vectors
         workers.release()
         self._publish(Trained(X, kernel, layout, targets, weights, machines))
-        warn_if_unconverged(self, machines)
+        warn_if_unconverged(self, machines, None if kernel else X)
 
     def _solve(
         self,

@@ -4,23 +4,34 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from fastsmo._models.gamma import IDENTITY_MASS, natural_gamma, neighbour_mass
+from fastsmo._models.gamma import IDENTITY_MASS, PROBE_ROWS, natural_gamma, neighbour_mass
 from fastsmo._models.machines import Machines
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.linear.methods import Outcome
+from fastsmo._solvers.matrix import spread_evenly
 from fastsmo._solvers.problem import Stop
 
 SCALING = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 FEWEST_ROWS = 20  # fewer may well be far apart
+MOST_SKEW = 1e-5  # of the largest entry; less may be float32's rounding
 
 
-def warn_if_unconverged(estimator: Any, machines: Machines) -> None:
+def warn_if_unconverged(estimator: Any, machines: Machines, matrix: NDArray | None) -> None:
+    """`matrix` is the kernel's, if it is the user's own."""
     if len(short := machines.stops.nonzero()[0]) == 0:
         return
     worst = short[machines.gaps[short].argmax()]
     stop = Stop(machines.stops[worst])
+    if matrix is not None and stop is not Stop.MAX_ITER and not _is_symmetric(matrix):
+        message = (
+            "Solver terminated early, as the kernel matrix is not symmetric. Its rows and columns "
+            "must be the same samples in the same order. If they are, use (K + K.T) / 2."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return
     if stop is Stop.NO_MARGIN:
         message = (
             "No margin was found at this nu: the classes overlap more than it allows, and the "
@@ -44,6 +55,11 @@ def warn_if_unconverged(estimator: Any, machines: Machines) -> None:
         ConvergenceWarning,
         stacklevel=4,
     )
+
+
+def _is_symmetric(matrix: NDArray) -> bool:
+    probe = matrix[np.ix_(*[spread_evenly(len(matrix), PROBE_ROWS)] * 2)]
+    return bool(np.abs(probe - probe.T).max() <= MOST_SKEW * np.abs(probe).max())
 
 
 def warn_if_identity(gram: Gram, machines: Machines) -> None:

@@ -7,6 +7,7 @@ import copy
 import time
 import warnings
 from collections.abc import Hashable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from fastsmo._search.matrices import Matrices
 from fastsmo._search.path import Fit, Path
 from fastsmo._search.rows import SharedRows
 from fastsmo._search.study import Study, Trial, grouped, identity, last_step, prefix_of
-from fastsmo._solvers.kernel import KINDS, Kernel
+from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.workers import Workers
 
 
@@ -50,10 +51,17 @@ def _rows_key(trial: Trial, model: Any) -> Hashable:
     svm = last_step(model)
     # A subclass of Pipeline may resample its rows, and so has to run its own fit.
     is_plain = model is svm or type(model) is Pipeline
-    if not (is_plain and isinstance(svm, KernelSVM) and str(svm.kernel) in KINDS):
+    if not (is_plain and isinstance(svm, KernelSVM) and _has_one_optimum(svm)):
         return None
     earlier = {k: v for k, v in trial.params.items() if not k.startswith(prefix_of(model))}
     return () if model is svm else (trial.fold, identity(earlier))
+
+
+def _has_one_optimum(svm: KernelSVM) -> bool:
+    """With other kernels, a seed or a rounding error can lead to another model than `fit` gives."""
+    if (kernel := str(svm.kernel)) == "poly":
+        return isinstance(svm.coef0, Real) and svm.coef0 >= 0
+    return kernel in ("linear", "rbf")
 
 
 def _fit_alone(trial: Trial, ledger: Ledger) -> None:

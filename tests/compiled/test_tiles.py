@@ -63,6 +63,23 @@ def test_products_use_the_very_same_entries(shape, dtype):
     assert_allclose(gram.exact_product(rows, weights, columns), exact, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize("shape", ["several chunks", "one-hot", "text", "full csr"])
+def test_any_kernel_follows_from_anothers_dot_products(shape, name, dtype):
+    X = SHAPES[shape]()
+    parameters = {"gamma": 1 / np.square(naive.dense(X)).sum(axis=1).mean(), "coef0": 0.5}
+    first, gram = (
+        ComputedGram(X, Layout.of(X), kernel, dtype, Workers())
+        for kernel in (Kernel("rbf", 0.003), Kernel(name, **parameters))
+    )
+    matrix = gram.stored_from(first.dot_products()).matrix[:, : X.shape[0]]
+    bound = np.outer(gram.sizes, gram.units)
+    error = np.abs(matrix - naive.kernel(name, X, X, **parameters))
+    assert np.all(error <= 3 * np.maximum(bound, bound.T))
+    assert_array_equal(matrix, matrix.T)
+
+
 @pytest.mark.parametrize("shape", ["narrow", "one-hot", "half empty", "text", "shifted text"])
 def test_storage_does_not_change_a_single_bit(shape):
     X = naive.dense(SHAPES[shape]())

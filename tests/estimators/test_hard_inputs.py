@@ -332,3 +332,10 @@ def test_other_faults_are_named(model, y, weights, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(np.array([[0.0], [1.0], [2.0]]), y, weights)
     assert not hasattr(model, "n_features_in_")
+
+
+def test_a_kernel_matrix_that_is_not_symmetric_is_named():
+    noise = np.random.default_rng(0).normal(size=(60, 60))
+    matrix = np.eye(60) + noise - noise.T
+    with pytest.warns(ConvergenceWarning, match="not symmetric"):
+        SVC(kernel="precomputed").fit(matrix, np.arange(60) % 2)

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, SVMSearchCV
+from fastsmo._search import path
 from fastsmo._solvers.gram import ComputedGram
 from tests import naive, samples
 
@@ -60,8 +61,17 @@ SEARCHES = {
         samples.curve(),
         {},
     ),
+    "linear methods": (SVC(kernel="linear"), {"C": [0.01, 1]}, samples.blobs(4500, 4, 3), {}),
+    "no vectors": (SVR(epsilon=1e3), {"C": [1, 10]}, samples.curve(), {}),
     "text": (SVC(tol=1e-6), {"C": [1, 10], "kernel": ["linear", "rbf"]}, samples.documents(), {}),
     "dear entries": (SVC(), {"C": [0.5, 5], "gamma": [0.003, 0.03]}, WIDE, {"cv": 3}),
+    "dear entries, shuffled classes": (
+        SVC(tol=1e-6),
+        {"C": [0.5, 5], "kernel": ["poly", "rbf", "linear"]},
+        samples.blobs(300, 90, 4, separation=4),
+        {"cv": ShuffleSplit(3, test_size=0.3, random_state=0)},
+    ),
+    "dear entries, far apart gammas": (SVC(), {"gamma": [0, 0.01, 1e6, 1e-44]}, WIDE, {"cv": 2}),
     "no room": (SVC(cache_size=2), {"C": [0.5, 5]}, WIDE, {"cv": 3}),
     "precomputed": (
         SVC(kernel="precomputed", tol=1e-6),
@@ -93,6 +103,7 @@ def assert_same(ours, theirs):
     assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=3e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The RBF kernel is all but")
 @pytest.mark.parametrize("name", SEARCHES)
 def test_it_finds_what_a_grid_search_finds(name):
     estimator, grid, data, options = SEARCHES[name]
@@ -125,11 +136,27 @@ def test_a_count_is_not_taken_for_a_share():
     assert_array_equal(search.cv_results_["mean_test_score"], [0.5, 1])
 
 
+@pytest.mark.parametrize("model", [SVC(kernel="sigmoid"), SVC(kernel="poly", coef0=-1)])
+def test_a_kernel_with_many_optima_scores_the_one_that_fit_finds(model):
+    grid = {"C": [0.1, 1, 10, 100], "gamma": [0.1, 1]}
+    ours, theirs = (kind(model, grid).fit(X, y).cv_results_ for kind in (SVMSearchCV, GridSearchCV))
+    assert_array_equal(ours["mean_test_score"], theirs["mean_test_score"])
+
+
 def test_dear_dot_products_are_computed_once(monkeypatch):
     calls, whole = [], ComputedGram._whole
     monkeypatch.setattr(ComputedGram, "_whole", lambda *given: calls.append(1) or whole(*given))
-    SVMSearchCV(SVC(), {"C": [1, 10], "gamma": [0.003, 0.01, "scale"]}, refit=False).fit(*WIDE)
+    grid = {"C": [1, 10], "gamma": [0.003, 0.01, "scale"], "kernel": ["rbf", "poly", "linear"]}
+    SVMSearchCV(SVC(), grid, refit=False).fit(*WIDE)
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("room", [1, 200])
+def test_a_path_that_is_scored_in_parts_scores_the_same(room, monkeypatch):
+    search = SVMSearchCV(SVC(), {"C": [0.01, 0.1, 1, 10, 100]}, scoring="f1_macro")
+    expected = search.fit(X, y).cv_results_["mean_test_score"]
+    monkeypatch.setattr(path, "BATCH_VALUES", room)
+    assert_array_equal(search.fit(X, y).cv_results_["mean_test_score"], expected)
 
 
 @pytest.mark.parametrize("model", [SVC(), NuSVC(), make_pipeline(StandardScaler(), SVC())])

@@ -1,11 +1,30 @@
-"""A guess at β, made feasible."""
+"""A guess at β for problems that lie end to end: looked up, and made feasible."""
 
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import compiled
+from fastsmo._compiled.jit import compiled, internal
+from fastsmo._compiled.tiles import Weights
 
 
 @compiled
+def look_up(
+    earlier: Weights, first: int, starts: NDArray, vectors: NDArray, zeros: NDArray, found: NDArray
+) -> None:
+    """Each sample's coefficient in its own problem, where the problems count from `first`.
+
+    `zeros` has a place for each vector, and a last one for the samples whose vector is -1.
+    """
+    for problem in range(len(starts) - 1):
+        terms = range(earlier.starts[first + problem], earlier.starts[first + problem + 1])
+        for term in terms:
+            zeros[earlier.positions[term]] = earlier.values[term]
+        for at in range(starts[problem], min(starts[problem + 1], len(found))):
+            found[at] = zeros[vectors[at]]
+        for term in terms:
+            zeros[earlier.positions[term]] = 0.0
+
+
+@internal
 def make_feasible(
     beta: NDArray, lower: NDArray, upper: NDArray, groups: NDArray, sums: NDArray
 ) -> None:
@@ -26,3 +45,12 @@ def make_feasible(
                 stop = 0.0 if shrinking_only else lower[at] if excess > 0 else upper[at]
                 moved = stop if abs(beta[at] - stop) <= abs(excess) else beta[at] - excess
                 excess, beta[at] = excess - (beta[at] - moved), moved
+
+
+@compiled
+def make_all_feasible(
+    beta: NDArray, lower: NDArray, upper: NDArray, groups: NDArray, sums: NDArray, starts: NDArray
+) -> None:
+    for problem in range(len(sums)):
+        own = slice(starts[problem], starts[problem + 1])
+        make_feasible(beta[own], lower[own], upper[own], groups[own], sums[problem])

@@ -125,14 +125,13 @@ def load_as(_: Any, like: Any, array: Any, index: Any) -> Any:
 def counts_up(_: Any, like: Any, integers: Any, index: Any) -> Any:
     """Whether the integers from `index` on rise in steps of one, for a vector of `like`'s width."""
     count = Vector(like.dtype).width
+    mask = ir.IntType(count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = _load(context, builder, signature.args[1:], values[1:], count)
         steps = builder.sub(value, _shuffle(builder, value, [0] * count))
         strays = builder.icmp_signed("!=", steps, ir.Constant(value.type, [*range(count)]))
-        return builder.icmp_signed(
-            "==", builder.bitcast(strays, mask := ir.IntType(count)), mask(0)
-        )
+        return builder.icmp_signed("==", builder.bitcast(strays, mask), mask(0))
 
     return types.boolean(like, integers, index), emit
 

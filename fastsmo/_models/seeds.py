@@ -6,8 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from fastsmo._compiled.feasibility import look_up
 from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.stack import Stack
+from fastsmo._solvers.tiling import weights_of
 
 
 class Seeds(NamedTuple):
@@ -23,10 +25,13 @@ class Seeds(NamedTuple):
             return tasks
         vector_of = np.full(n_rows + 1, -1)  # the last entry takes the rows that are gone
         vector_of[np.minimum(self.rows, n_rows)] = np.arange(len(self.rows))
+        earlier = weights_of(self.coefficients)
 
         def set_up(span: slice) -> Stack:
             stack = tasks.set_up(span)
-            coefficients = _lookup(self.coefficients[span], vector_of[stack.whole.samples], stack)
+            vectors, zeros = vector_of[stack.whole.samples], np.zeros(len(self.rows) + 1)
+            coefficients = np.empty(len(vectors))
+            look_up(earlier, span.start, stack.starts, vectors, zeros, coefficients)
             return _seeded(stack, coefficients, None, _growth(self.cost, cost))
 
         return tasks._replace(set_up=set_up)
@@ -51,14 +56,6 @@ class Trail(NamedTuple):
 
 def _growth(earlier_cost: float, cost: float) -> float:
     return cost / earlier_cost if max(cost, earlier_cost) < np.inf else 1.0
-
-
-def _lookup(coefficients: sp.csr_array, vectors: NDArray, stack: Stack) -> NDArray:
-    """Each sample's coefficient in its own problem, from its vector's number or -1."""
-    seen, found = np.flatnonzero(vectors >= 0), np.zeros(len(vectors))
-    if len(seen):
-        found[seen] = coefficients[np.arange(len(stack)).repeat(stack.sizes)[seen], vectors[seen]]
-    return found
 
 
 def _seeded(stack: Stack, coefficients: NDArray, outputs: NDArray | None, growth: float) -> Stack:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.feasibility import make_feasible
+from fastsmo._compiled.feasibility import make_all_feasible
 from fastsmo._solvers.problem import Problem, Solution, Stop
 
 COLUMNS = ("samples", "target", "lower", "upper", "group", "start")
@@ -52,9 +52,9 @@ class Stack:
     def starting_near(self, beta: NDArray) -> "Stack":
         """The same problems, from feasible points that differ from `beta` in few variables."""
         whole, start = self.whole, beta.astype(float)
-        for own in map(self.span, range(len(self))):
-            sums = np.bincount(whole.group[own], whole.start[own])
-            make_feasible(start[own], whole.lower[own], whole.upper[own], whole.group[own], sums)
+        by_group = [self.sums(whole.start * (whole.group == at)) for at in range(whole.n_groups)]
+        sums = np.column_stack(by_group)
+        make_all_feasible(start, whole.lower, whole.upper, whole.group, sums, self.starts)
         return replace(self, whole=replace(whole, start=start))
 
 

@@ -37,8 +37,8 @@ def run_trials(study: Study, trials: list[Trial], progress: Progress | None = No
         for own in grouped(trials, lambda trial: identity(trial.params)):
             model = study.model_for(own[0].params)
             pairs += [(trial, model) for trial in own]
-        for group in grouped(pairs, lambda pair: _rows_key(*pair)):
-            if _rows_key(*group[0]) is not None:
+        for group in grouped(pairs, lambda pair: _rows_key(*pair, study)):
+            if _rows_key(*group[0], study) is not None:
                 ledger.attempt([trial for trial, _ in group], _share_rows, group, ledger)
                 continue
             for trial, _ in group:
@@ -46,12 +46,15 @@ def run_trials(study: Study, trials: list[Trial], progress: Progress | None = No
     return trials
 
 
-def _rows_key(trial: Trial, model: Any) -> Hashable:
+def _rows_key(trial: Trial, model: Any, study: Study) -> Hashable:
     """Equal where the SVM sees the same rows, and None where nothing can be shared."""
     svm = last_step(model)
     # A subclass of Pipeline may resample its rows, and so has to run its own fit.
     is_plain = model is svm or type(model) is Pipeline
     if not (is_plain and isinstance(svm, KernelSVM) and _has_one_optimum(svm)):
+        return None
+    # The folds behind probabilities follow the rows' order, which sharing would undo.
+    if getattr(svm, "probability", False) and (np.diff(study.folds[trial.fold][0]) <= 0).any():
         return None
     earlier = {k: v for k, v in trial.params.items() if not k.startswith(prefix_of(model))}
     return () if model is svm else (trial.fold, identity(earlier))
@@ -77,7 +80,6 @@ def _fit_alone(trial: Trial, ledger: Ledger) -> None:
 def _share_rows(group: list[tuple[Trial, Any]], ledger: Ledger) -> None:
     rows = SharedRows.of(ledger.study, group[0][0].fold, group[0][1])
     svms = [last_step(model) for _, model in group]
-    # The folds behind probabilities follow the rows' order, which must then stay.
     if not rows.steps and is_classifier(svms[0]) and not any(svm.probability for svm in svms):
         rows = rows.sorted_by_class()
     kernels: dict[Hashable, Kernel] = {}

@@ -57,7 +57,7 @@ class RowCache:
         positions = self._column_of[columns]
         covered = positions != ABSENT
         if covered.all():
-            self._admit(rows)
+            self._admit(np.unique(rows))  # both of a sample's variables may have moved
         places = self._place_of[rows]
         held = places != ABSENT
         sums = np.zeros(len(columns))

@@ -49,6 +49,12 @@ SEARCHES = {
         (X, y),
         {"scoring": "roc_auc_ovr"},
     ),
+    "probabilities, shuffled rows": (
+        SVC(probability=True, tol=1e-6),
+        {"C": [0.1, 1]},
+        samples.blobs(90, 5, 3),
+        {"scoring": "neg_log_loss", "cv": ShuffleSplit(2, random_state=0)},
+    ),
     "regression": (
         SVR(tol=1e-6),
         GRID | {"epsilon": [0.1, 0.5]},

@@ -87,6 +87,16 @@ def test_the_cache_evicts_only_when_it_is_small(megabytes):
     assert true_gap(X, kernel, problem, solution) <= 1e-3
 
 
+def test_a_full_cache_takes_rows_that_are_listed_twice():
+    X, everything = samples.blobs(200, 80)[0], np.arange(200)
+    gram = ComputedGram(X, Layout.of(X), Kernel("rbf", 0.01), np.float32, Workers())
+    cache = RowCache(gram, everything, 30 * 256 * 4)
+    for rows in everything[:30], np.r_[0:30, 0:30, 100:200], np.r_[50:55, 50:55]:
+        expected = gram.product(rows, np.cos(rows), everything)
+        assert_allclose(cache.product(rows, np.cos(rows), everything), expected, atol=1e-12)
+    assert cache.n_evicted == 5
+
+
 def test_the_cache_narrows_and_widens_with_the_active_samples():
     X, random = samples.blobs(600, 80)[0], np.random.default_rng(0)
     gram = ComputedGram(X, Layout.of(X), Kernel("rbf", 0.01), np.float32, Workers())

@@ -3,6 +3,7 @@
 from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, internal
+from fastsmo._compiled.selection import reaches
 from fastsmo._compiled.tiles import Weights
 
 
@@ -43,7 +44,8 @@ def make_feasible(
                 if groups[at] != group or (shrinking_only and beta[at] * excess <= 0):
                     continue
                 stop = 0.0 if shrinking_only else lower[at] if excess > 0 else upper[at]
-                moved = stop if abs(beta[at] - stop) <= abs(excess) else beta[at] - excess
+                is_spent = reaches(beta[at], abs(excess), abs(beta[at] - stop))
+                moved = stop if is_spent else beta[at] - excess
                 excess, beta[at] = excess - (beta[at] - moved), moved
 
 

@@ -15,6 +15,7 @@ from fastsmo._compiled.jit import compiled, inlined
 TOP, BOTTOM = 0, 1
 BINS = 512  # violations are ranked to this resolution, which takes no sorting
 CLEAR_BINS = int(0.3 * BINS)  # up to a little past halfway from one extreme to the other
+DUST = 1e-12  # of a variable; the rounding of a group's sum can leave about this much
 
 
 class Variables(NamedTuple):
@@ -26,6 +27,12 @@ class Variables(NamedTuple):
     group: NDArray
     beta: NDArray
     output: NDArray  # Kβ, for each sample
+
+
+@inlined
+def reaches(beta: float, step: float, room: float) -> bool:
+    """Whether a step all but reaches the bound. A β left free by rounding sets the intercept."""
+    return room <= step + DUST * (abs(beta) + step)
 
 
 @inlined

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered, fetch
 from fastsmo._compiled.jit import compiled, inlined
-from fastsmo._compiled.selection import Variables
+from fastsmo._compiled.selection import Variables, reaches
 from fastsmo._compiled.simd import (
     first_at_least,
     largest,
@@ -189,9 +189,8 @@ def take_steps(
             curvature = np.float64(rising[first]) + falling[second] - 2.0 * rising[second]
             room_up, room_down = upper[i] - beta[i], beta[j] - lower[j]
             step = min(slope / max(curvature, flattest), room_up, room_down)
-            # A variable that all but reaches its bound is put on it, lest rounding keep it free.
-            beta[i] = upper[i] if room_up <= step * (1 + 1e-13) else beta[i] + step
-            beta[j] = lower[j] if room_down <= step * (1 + 1e-13) else beta[j] - step
+            beta[i] = upper[i] if reaches(beta[i], step, room_up) else beta[i] + step
+            beta[j] = lower[j] if reaches(beta[j], step, room_down) else beta[j] - step
             update_bars(variables, block, first)
             update_bars(variables, block, second)
             n_steps, n_settled = n_steps + 1, 0

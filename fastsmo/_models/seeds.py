@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._compiled.feasibility import look_up
+from fastsmo._compiled.selection import DUST
 from fastsmo._models.tasks import Tasks
 from fastsmo._solvers.stack import Stack
 from fastsmo._solvers.tiling import weights_of
@@ -60,15 +61,19 @@ def _growth(earlier_cost: float, cost: float) -> float:
 
 def _seeded(stack: Stack, coefficients: NDArray, outputs: NDArray | None, growth: float) -> Stack:
     whole, guess = stack.whole, stack.whole.variables_of(coefficients)
+    widths = whole.upper - whole.lower
     size, growths = np.abs(guess), np.full(len(stack), growth)
     if whole.start.any():  # a ν problem, whose total is given
         totals = stack.sums(size)
         growths = stack.sums(np.abs(whole.start)) / np.where(totals, totals, 1.0)
     elif growth > 1:  # where the data are nearly separable, a higher bound changes little
-        is_bounded = size * growth >= (whole.upper - whole.lower) * (1 - 1e-9)
+        is_bounded = size * growth >= widths * (1 - 1e-9)
         growths[stack.sums(np.where(is_bounded, size, -size)) < 0] = 1.0
     factors = growths.repeat(stack.sizes)
-    stack, own = stack.starting_near(guess * factors), factors[: len(coefficients)]
+    # A bound times the growth is the new bound only to rounding.
+    size *= factors
+    guess = np.copysign(np.where(np.abs(size - widths) <= DUST * size, widths, size), guess)
+    stack = stack.starting_near(guess)
     if outputs is not None:
-        stack.whole.known = coefficients * own, outputs * own
+        stack.whole.known = whole.per_sample(guess), outputs * factors[: len(outputs)]
     return stack

@@ -129,3 +129,13 @@ def test_where_partial_fit_is_not_to_be_had():
     assert not hasattr(SVC(kernel="precomputed"), "partial_fit")
     with pytest.raises(ValueError, match="classes must be passed"):
         SVC().partial_fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("n_rows", [20, 40])
+def test_rounding_in_a_warm_start_does_not_choose_the_intercept(n_rows):
+    X, y = samples.curve(n_rows)
+    warm = NuSVR(tol=1e-9, warm_start=True)
+    for C in 0.001, 0.003, 0.01:  # no vector is free, so a whole range of intercepts is optimal
+        cold = NuSVR(C=C, tol=1e-9).fit(X, y)
+        assert_allclose(np.abs(cold.dual_coef_), C)
+        assert_allclose(warm.set_params(C=C).fit(X, y).intercept_, cold.intercept_, atol=1e-8)

@@ -53,7 +53,7 @@ SEARCHES = {
         SVC(probability=True, tol=1e-6),
         {"C": [0.1, 1]},
         samples.blobs(90, 5, 3),
-        {"scoring": "neg_log_loss", "cv": ShuffleSplit(2, random_state=0)},
+        {"scoring": "neg_log_loss", "cv": ShuffleSplit(2, test_size=0.4, random_state=0)},
     ),
     "regression": (
         SVR(tol=1e-6),

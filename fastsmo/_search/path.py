@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._estimators.predictor import BATCH_VALUES
-from fastsmo._models.machines import Machines
+from fastsmo._models.machines import NO_STATES, Machines
 from fastsmo._models.model import Trained
 from fastsmo._models.progress import Progress
 from fastsmo._models.seeds import Trail
@@ -59,7 +59,7 @@ class Path:
         for fit in fits:
             if solved := ledger.attempt([fit.trial], self._solve, fit, taught, trail, *labelled):
                 trail = Trail(solved.machines.states, solved.svm._fitted_cost)
-                waiting.append(solved)
+                waiting.append(solved._replace(machines=solved.machines._replace(states=NO_STATES)))
             n_values = n_held_out * sum(len(one.machines.intercepts) for one in waiting)
             may_wait = ledger.study.scorer_only_predicts and n_values < BATCH_VALUES
             if waiting and (fit is fits[-1] or not may_wait):
@@ -70,9 +70,8 @@ class Path:
         self, fit: Fit, taught: KernelSVM, trail: Trail | None, targets: NDArray, weights: NDArray
     ) -> _Solved:
         svm, start = copy.copy(taught), time.perf_counter()
-        svm.__dict__.update(
-            {name: value for name, value in vars(fit.svm).items() if name in ALONG_PATH}
-        )
+        for name in vars(svm).keys() & ALONG_PATH:
+            setattr(svm, name, getattr(fit.svm, name))
         tasks = svm._tasks(targets, weights)
         machines = svm._solve(
             self.gram, tasks, targets, weights, trail, Progress(), keeps_states=True

@@ -53,8 +53,9 @@ def _rows_key(trial: Trial, model: Any, study: Study) -> Hashable:
     is_plain = model is svm or type(model) is Pipeline
     if not (is_plain and isinstance(svm, KernelSVM) and _has_one_optimum(svm)):
         return None
+    train = study.folds[trial.fold][0]
     # The folds behind probabilities follow the rows' order, which sharing would undo.
-    if getattr(svm, "probability", False) and (np.diff(study.folds[trial.fold][0]) <= 0).any():
+    if getattr(svm, "probability", False) and (train[1:] <= train[:-1]).any():
         return None
     earlier = {k: v for k, v in trial.params.items() if not k.startswith(prefix_of(model))}
     return () if model is svm else (trial.fold, identity(earlier))
@@ -81,7 +82,7 @@ def _share_rows(group: list[tuple[Trial, Any]], ledger: Ledger) -> None:
     rows = SharedRows.of(ledger.study, group[0][0].fold, group[0][1])
     svms = [last_step(model) for _, model in group]
     if not rows.steps and is_classifier(svms[0]) and not any(svm.probability for svm in svms):
-        rows = rows.sorted_by_class()
+        rows = rows.sorted_by_class()  # with probabilities, the order must stay
     kernels: dict[Hashable, Kernel] = {}
     fits = [ledger.attempt([t], _set_up, t, last_step(model), rows, kernels) for t, model in group]
     waiting = grouped(filter(None, fits), lambda fit: fit.kernel)

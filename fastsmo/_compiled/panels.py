@@ -63,7 +63,8 @@ def pack(samples: Samples, columns: NDArray, panel: Panel) -> None:
         for chunk in range(samples.starts.shape[1] - 2):
             for lane in range(len(members)):
                 sample = members[lane]
-                prefetch_chunk(samples, members[min(lane + AHEAD, len(members) - 1)], chunk)
+                coming = members[min(lane + AHEAD, len(members) - 1)]
+                prefetch_chunk(samples, coming, np.uint64(chunk))
                 strip[lane] = samples.offsets[sample]
                 base = np.uint64(samples.starts[sample, 0])
                 for entry in entries(samples, sample, chunk, chunk + 1):

@@ -107,7 +107,7 @@ def _append_row(
         for index in range(len(values)):
             value = values[index] - origin[index]
             if not (is_mostly_empty and value == 0):
-                at = _append(samples, at, frame, index, value * scale, rare)
+                at = _append(samples, at, frame, np.uint64(index), value * scale, rare)
         return at
     entry = shift = np.uint64(0)
     while True:

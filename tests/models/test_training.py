@@ -41,6 +41,10 @@ def test_outputs_carried_along_a_path_stay_true(model, later):
         own, states = np.split(states, [len(rows)])
         assert np.count_nonzero(own[:, 0]) == machines.n_vectors[index]
         assert_allclose(own[:, 1], K[rows][:, rows] @ own[:, 0], atol=1e-9)
+        run = slice(*machines.starts[index : index + 2])
+        coefficients, support = machines.coefficients[run], machines.support[run]
+        margin = own[:, 0].max() / coefficients.max() if isinstance(model, NuSVC) else 1
+        assert_allclose(own[:, 1] / margin, coefficients @ K[support][:, rows], atol=1e-9)
     assert len(states) == 0
     assert_allclose(machines.objectives, model.fit(K, y).objective_, rtol=1e-3)
 

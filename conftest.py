@@ -1,6 +1,5 @@
 """`pytest` runs the tests and times nothing. `pytest --benchmark` runs the benchmarks."""
 
-import runpy
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,10 @@ BENCHMARKS = Path(__file__).parent / "benchmarks"
 
 
 def pytest_addoption(parser):
-    runpy.run_path(str(BENCHMARKS / "options.py"))["add_options"](parser)
+    group = parser.getgroup("fastsmo")
+    group.addoption("--benchmark", action="store_true", help="run benchmarks/, and not tests/")
+    # Write --benchmark-data=DIR. pytest would take a word of its own for a place to find tests.
+    group.addoption("--benchmark-data", metavar="DIR", type=Path, help="also time real data")
 
 
 def pytest_configure(config):
@@ -27,7 +29,7 @@ def pytest_terminal_summary(terminalreporter):
     reports = [r for kind in ("passed", "failed") for r in terminalreporter.stats.get(kind, [])]
     rows = [row for report in reports for row in getattr(report, "user_properties", [])]
     if figures := [value for kind, value in rows if kind == "figure"]:
-        terminalreporter.section("limits")
+        terminalreporter.section("limits and targets")
         terminalreporter.write_line("\n".join(figures))
     if races := sorted(value for kind, value in rows if kind == "race"):
         terminalreporter.section("speed-ups over the fastest peer")

@@ -1,5 +1,6 @@
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,14 +46,26 @@ def race(benchmark, record_property):
 
 @pytest.fixture
 def limit(record_property):
-    """Records a figure, and fails if it is past its limit."""
+    """Records a figure, and fails if it is past its limit. For memory, and for answers."""
 
-    def check(name, value, unit, *, at_most=float("inf"), at_least=0):
-        bound = f"at least {at_least:g}" if at_least else f"at most {at_most:.4g}"
-        record_property("figure", f"{name:62} {value:9.3g} {unit:3} ({bound})")
-        assert at_least <= value <= at_most
+    def check(*figure, **bounds):
+        assert _record(record_property, *figure, **bounds)
 
     return check
+
+
+@pytest.fixture
+def target(record_property):
+    """Records a timing, and marks it if it misses its target. That depends on the machine."""
+    return partial(_record, record_property)
+
+
+def _record(record_property, name, value, unit, *, at_most=float("inf"), at_least=0):
+    holds = at_least <= value <= at_most
+    bound = f"at least {at_least:g}" if at_least else f"at most {at_most:.4g}"
+    line = f"{name:62} {value:9.3g} {unit:3} ({bound})"
+    record_property("figure", line if holds else f"{line}  MISSED")
+    return holds
 
 
 @pytest.fixture(scope="session")

@@ -144,7 +144,7 @@ def test_dense_model_on_sparse_rows(race, n):
 
 
 @pytest.mark.parametrize("case", ["rbf", "NuSVC", "CSR text"])
-def test_one_row(race, limit, case, n):
+def test_one_row(race, target, case, n):
     X, ours, theirs = fitted_pair(case, n)
     row, name = X[:1], f"{case}: 100 single rows, {len(ours.support_)} vectors"
     ratio = race(
@@ -153,7 +153,7 @@ def test_one_row(race, limit, case, n):
         **{PEER: lambda: [theirs.predict(row) for _ in range(100)]},
     )
     if len(ours.support_) > 2000:
-        limit(name, ratio, "x", at_least=2)
+        target(name, ratio, "x", at_least=2)
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])

@@ -62,7 +62,7 @@ def test_memory_of_a_huge_sparse_linear_fit(limit):
     limit("LinearSVC on 500,000 x 1,000,000, 50 values a row", used, "MB", at_most=2 * size)
 
 
-def test_nystroem_on_a_million_rows(limit):
+def test_nystroem_on_a_million_rows(limit, target):
     X, y = samples.blobs(10**6, 20)
     NystroemSVC().fit(X[:2000], y[:2000])
     tenth, times = timed(lambda: NystroemSVC().fit(X[:100_000], y[:100_000])), []
@@ -70,7 +70,7 @@ def test_nystroem_on_a_million_rows(limit):
         lambda: times.append(timed(lambda: NystroemSVC().fit(X, y))), warm_up=False
     )
     limit("NystroemSVC on 1,000,000 x 20", used, "MB", at_most=1000)
-    limit(
+    target(
         f"NystroemSVC: time from 100,000 rows to a million ({times[0]:.0f} s)",
         times[0] / tenth,
         "x",
@@ -78,7 +78,7 @@ def test_nystroem_on_a_million_rows(limit):
     )
 
 
-def test_start(limit, tmp_path):
+def test_start(target, tmp_path):
     def script(module):
         command, cache = (
             [sys.executable, "-c", IRIS.format(module)],
@@ -90,11 +90,11 @@ def test_start(limit, tmp_path):
         script("fastsmo"),
         *(min(script(m) for _ in range(3)) for m in ("fastsmo", "sklearn.svm")),
     )
-    limit("compiling for the first fit ever", first - ours, "s", at_most=15)
-    limit("a new process that fits iris, against scikit-learn", ours / theirs, "x", at_most=2)
+    target("compiling for the first fit ever", first - ours, "s", at_most=15)
+    target("a new process that fits iris, against scikit-learn", ours / theirs, "x", at_most=2)
 
 
-def test_growth_and_threads(limit):
+def test_growth_and_threads(target):
     X, y = samples.blobs(200_000, 4, separation=3)
     model = SVC().fit(X[:20_000], y[:20_000])
     small = best_time(lambda: model.fit(X[:20_000], y[:20_000])) / (20_000 * len(model.support_))
@@ -102,25 +102,26 @@ def test_growth_and_threads(limit):
     runs = [[timed(partial(SVC(n_jobs=n).fit, X, y)) for n in (1, 2)] for _ in range(3)]
     one, two = np.min(runs, axis=0)
     growth = two / (200_000 * len(model.fit(X, y).support_)) / small
-    limit("time for each vector x row, at 200,000 rows against 20,000", growth, "x", at_most=1)
+    target("time for each vector x row, at 200,000 rows against 20,000", growth, "x", at_most=1)
     if joblib.cpu_count() > 1:
-        limit("two threads against one, on 200,000 rows", one / two, "x", at_least=1.7)
+        target("two threads against one, on 200,000 rows", one / two, "x", at_least=1.7)
 
 
-def test_probabilities_cost_little(limit):
+def test_probabilities_cost_little(target):
     X, y = samples.blobs(15_000, 20, 3, separation=2.5)
     plain, calibrated = SVC().fit(X, y), SVC(probability=True).fit(X, y)
     ratio = best_time(lambda: calibrated.fit(X, y)) / best_time(lambda: plain.fit(X, y))
-    limit("a fit with probabilities against a plain one", ratio, "x", at_most=3)
+    target("a fit with probabilities against a plain one", ratio, "x", at_most=3)
 
 
 @pytest.mark.parametrize("job", ["fit", "predict"])
-def test_ctrl_c(limit, job):
+def test_ctrl_c(target, job):
     X, y = samples.blobs(60_000, 300)
     model, given = SVC().fit(X[:8000], y[:8000]), (X, y)[: 1 + (job == "fit")]
     model.predict(X[:100])
-    threading.Timer(1, _thread.interrupt_main).start()
-    start = time.perf_counter()
-    with pytest.raises(KeyboardInterrupt):
-        getattr(model, job)(*given)
-    limit(f"Ctrl-C during {job}", time.perf_counter() - start - 1, "s", at_most=0.5)
+    with samples.hearing_ctrl_c(), pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        start = time.perf_counter()
+        threading.Timer(1, _thread.interrupt_main).start()
+        while True:  # however quick the job is, the signal arrives within it
+            getattr(model, job)(*given)
+    target(f"Ctrl-C during {job}", time.perf_counter() - start - 1, "s", at_most=0.5)

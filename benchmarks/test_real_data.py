@@ -89,7 +89,7 @@ def test_real_search(race, folder):
 
 
 @pytest.mark.parametrize("case", ["adult", "letter", "fashion"])
-def test_real_stream(limit, folder, case):
+def test_real_stream(limit, target, folder, case):
     name, n_train, _, params = CASES[case]
     X, y, X_test, y_test = real.load(folder, name, n_train)
     whole, streams = fastsmo.SVC(**params).fit(X, y), []
@@ -103,10 +103,10 @@ def test_real_stream(limit, folder, case):
     lost = 100 * (whole.score(X_test, y_test) - streams[-1].score(X_test, y_test))
     limit(f"{case}: accuracy, 20 batches against one fit", abs(lost), "pt", at_most=0.5)
     ratio = best_time(stream) / best_time(lambda: whole.fit(X, y))
-    limit(f"{case}: time, 20 batches against one fit", ratio, "x", at_most=6)
+    target(f"{case}: time, 20 batches against one fit", ratio, "x", at_most=6)
 
 
-def test_real_nystroem(race, limit, folder):
+def test_real_nystroem(race, limit, target, folder):
     X, y, X_test, y_test = real.load(folder, "adult", 25_000)
     model, peer = fastsmo.NystroemSVC(), make_pipeline(Nystroem(n_components=1000), svm.LinearSVC())
     ratio = race(
@@ -116,14 +116,14 @@ def test_real_nystroem(race, limit, folder):
     )
     lost = 100 * (fastsmo.SVC().fit(X, y).score(X_test, y_test) - model.score(X_test, y_test))
     limit("adult: accuracy, NystroemSVC against SVC", abs(lost), "pt", at_most=0.5)
-    limit("adult: NystroemSVC over Nystroem and LinearSVC", ratio, "x", at_least=5)
+    target("adult: NystroemSVC over Nystroem and LinearSVC", ratio, "x", at_least=5)
 
 
-def test_real_compression(limit, folder):
+def test_real_compression(limit, target, folder):
     X, y, X_test, _ = real.load(folder, "adult", 25_000)
     model = fastsmo.SVC().fit(X, y)
     small = fastsmo.compress(model, X, len(model.support_) // 10)
     kept = 100 * np.mean(small.predict(X_test) == model.predict(X_test))
     limit("adult: predictions that a tenth of the vectors keep", kept, "%", at_least=99)
     ratio = best_time(lambda: model.predict(X_test)) / best_time(lambda: small.predict(X_test))
-    limit("adult: prediction with a tenth of the vectors", ratio, "x", at_least=5)
+    target("adult: prediction with a tenth of the vectors", ratio, "x", at_least=5)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier, is_regressor
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.base import clone, is_classifier, is_regressor
 
 from fastsmo._demo import run_demo
-from fastsmo._estimators.validation import check_parameters
+from fastsmo._estimators.validation import check_parameters, find_classes
 from fastsmo._models.calibration import deal_folds
 from fastsmo.io._files import replacing
 from fastsmo.io._libsvm import KERNELS, TYPES
-from fastsmo.io._libsvm_reader import read_model, read_rows
-from fastsmo.io._libsvm_writer import write_model
+from fastsmo.io._libsvm_data import parse_rows, read_lines
+from fastsmo.io._libsvm_reader import constant_classifier, read_libsvm_model
+from fastsmo.io._libsvm_writer import write_libsvm_model
 
 USAGE = """\
 usage: fastsmo train [options] data [model]
@@ -97,13 +97,13 @@ def train(arguments: list[str]) -> None:
     with _about(files[0]):
         if "v" in options:
             return _cross_validate(model, X, y, options["v"])
-        model.fit(X, y)
-    if is_classifier(model):  # by first appearance, but +1 before -1
+        model = _fit(model, X, y)
+    if is_classifier(model) and len(model.classes_) > 1:  # by first appearance, but +1 before -1
         order = np.argsort(np.unique(y, return_index=True)[1])
         model._label_order = np.array([1, 0]) if list(model.classes_) == [-1, 1] else order
-    write_model(
-        model, files[1] if len(files) > 1 else f"{Path(files[0]).name}.model", first_index=0
-    )
+        model._by_probability = True  # here, the flag -b of predict chooses the rule
+    path = files[1] if len(files) > 1 else f"{Path(files[0]).name}.model"
+    write_libsvm_model(model, path, zero_based=True)
     if "q" not in options:
         print(f"Total nSV = {len(model.support_)}")
     return None
@@ -111,7 +111,7 @@ def train(arguments: list[str]) -> None:
 
 def predict(arguments: list[str]) -> None:
     options, files = _parse(arguments, "b", (3,), "predict needs data model output")
-    model, (X, y) = read_model(files[1], None, zero_based=True), _read_data(files[0])
+    model, (X, y) = read_libsvm_model(files[1], zero_based=True), _read_data(files[0])
     if options.get("b") and not getattr(model, "probability", False):
         raise ValueError(f"{files[1]}: -b 1 needs a classifier that was trained with -b 1")
     with _about(files[0]):
@@ -194,16 +194,29 @@ def _model_for(options: dict[str, Any]) -> Any:
 def _read_data(path: str) -> tuple[Any, NDArray]:
     """Column j is the file's feature j, so that no guess about the first index can shift them."""
     with _about(path):
-        X, y = read_rows(Path(path).read_text("utf-8-sig"), zero_based=True)
+        X, y = parse_rows(read_lines(path))
         if len(y) == 0:
             raise ValueError("the file has no rows")
     return X, y
 
 
+def _fit(model: Any, X: Any, y: NDArray) -> Any:
+    """Like svm-train, it takes rows of which only one class has any weight."""
+    if not is_classifier(model):
+        return model.fit(X, y)
+    labels = find_classes(y)[0].tolist()
+    weights = {label: (model.class_weight or {}).get(label, 1.0) for label in labels}
+    if len(weighted := [label for label in labels if weights[label]]) == 1:
+        return constant_classifier(int(weighted[0]), model.probability)
+    return model.set_params(class_weight=weights).fit(X, y)
+
+
 def _cross_validate(model: Any, X: Any, y: NDArray, n_folds: int) -> None:
     labels = y if is_classifier(model) else np.zeros(len(y))
     fold_of = deal_folds(labels, n_folds, np.random.default_rng(0))
-    predicted = cross_val_predict(model, X, y, cv=PredefinedSplit(fold_of))
+    predicted = np.empty(len(y))
+    for held in (fold_of == fold for fold in np.unique(fold_of)):
+        predicted[held] = _fit(clone(model), X[~held], y[~held]).predict(X[held])
     accuracy = f"Accuracy = {100 * np.mean(predicted == y):g}%"
     for line in _errors(y, predicted) if is_regressor(model) else [accuracy]:
         print(f"Cross Validation {line}")

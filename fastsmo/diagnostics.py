@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastsmo._inspection.evidence import KEPT_SHARES, NOISE, Evidence
 from fastsmo._inspection.findings import Finding, find_all
-from fastsmo._inspection.pipelines import unwrap_kernel_model
+from fastsmo._inspection.pipelines import machine_names, unwrap_kernel_model
 from fastsmo._solvers.workers import Workers
 
 __all__ = ["Finding", "Report", "diagnose"]
@@ -18,7 +18,7 @@ __all__ = ["Finding", "Report", "diagnose"]
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `diagnose` found. With many classes, each figure is that of the worst pair.
+    """What `diagnose` found. With many classes, the gaps and the margin are the worst machine's.
 
     Attributes
     ----------
@@ -37,7 +37,9 @@ class Report:
     support_share : float
         The share of the rows that are support vectors.
     n_free, n_bounded : int
-        The support vectors on the margin and within it, in the pair with the largest share.
+        The support vectors on the margin, and those within it in any machine.
+    worst_machine : str or None
+        With many classes, the classes of the machine with the narrowest margin.
     flip_share : float or None
         The share of predictions that small noise changes. None if the kernel is not built in.
     score : float
@@ -55,6 +57,7 @@ class Report:
     support_share: float
     n_free: int
     n_bounded: int
+    worst_machine: str | None
     flip_share: float | None
     score: float
     truncated_scores: dict[float, float]
@@ -97,7 +100,8 @@ class Report:
         return {
             "KKT gap": f"{self.kkt_gap:.2g} (coefficients: {violations})",
             "duality gap": f"{self.duality_gap:.2g}",
-            "margin": f"{self.margin:.3g}",
+            "margin": f"{self.margin:.3g}"
+            + (f" ({self.worst_machine})" if self.worst_machine else ""),
             "support vectors": f"{self.support_share:.1%} ({kinds})",
             **flips,
             "training score": f"{self.score:.3f}",
@@ -139,19 +143,23 @@ def diagnose(
         evidence = Evidence.of(svm, rows, y, sample_weight, workers)
         if not (machines := evidence.machines):
             raise ValueError("diagnose needs a model that has seen two classes.")
-        least_exact = max(machines, key=lambda machine: machine.kkt_gap)
-        fullest = max(machines, key=lambda machine: machine.support_share)
-        norm = max(machine.squared_norm for machine in machines)
+        names = machine_names(svm)
+        narrowest = int(np.argmax([machine.squared_norm for machine in machines]))
+        norm, n_bounded = machines[narrowest].squared_norm, int(svm._is_bounded.sum())
         return Report(
             title=f"{type(svm).__name__} on {len(evidence.weights):,} rows",
             findings=find_all(evidence),
-            kkt_gap=least_exact.kkt_gap,
-            violations={"too small": least_exact.n_too_small, "too large": least_exact.n_too_large},
+            kkt_gap=max(machine.kkt_gap for machine in machines),
+            violations={
+                "too small": sum(machine.n_too_small for machine in machines),
+                "too large": sum(machine.n_too_large for machine in machines),
+            },
             duality_gap=max(machine.duality_gap for machine in machines),
             margin=float(2 / np.sqrt(norm)) if norm > 0 else np.inf,
-            support_share=fullest.support_share,
-            n_free=fullest.n_free,
-            n_bounded=fullest.n_bounded,
+            support_share=len(svm.support_) / np.count_nonzero(evidence.weights),
+            n_free=len(svm.support_) - n_bounded,
+            n_bounded=n_bounded,
+            worst_machine=names[evidence.indices[narrowest]] if len(names) > 1 else None,
             flip_share=evidence.flip_share,
             score=evidence.score(evidence.predictions),
             truncated_scores={share: evidence.truncated_score(share) for share in KEPT_SHARES},

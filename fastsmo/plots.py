@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from fastsmo._inspection import pipelines
 from fastsmo._inspection.drawing import (
     COLOURS,
     draw_regions,
@@ -18,11 +19,10 @@ from fastsmo._inspection.drawing import (
 )
 from fastsmo._inspection.pipelines import unwrap, unwrap_kernel_model
 from fastsmo._inspection.planes import Plane
+from fastsmo._inspection.score_maps import draw_search
 from fastsmo._solvers.matrix import as_dense
 
 __all__ = ["boundary", "coefficients", "convergence", "search", "weights"]
-
-MOST_WRITTEN_CELLS = 100
 
 
 def boundary(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Any = None) -> Any:
@@ -117,12 +117,13 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
 
 
 def search(search: Any, *, ax: Any = None) -> Any:
-    """Draw a search's mean scores, as a heat map of C (or nu) against gamma.
+    """Draw a search's mean scores, as a heat map of C (or nu) against gamma, or as curves.
 
     Parameters
     ----------
     search : SVMSearchCV or GridSearchCV
-        Fitted. A cell shows its best score over any other parameters.
+        Fitted. Unless both C and gamma vary, it gets a curve for each kernel. A cell or a point
+        shows its best score over any other parameters.
     ax : matplotlib Axes, default=None
 
     Returns
@@ -134,44 +135,7 @@ def search(search: Any, *, ax: Any = None) -> Any:
     columns = [name for name in results if name.startswith("mean_test_")]
     column = f"mean_test_{search.refit}" if f"mean_test_{search.refit}" in columns else columns[0]
     settings = [{k.rpartition("__")[2]: v for k, v in own.items()} for own in results["params"]]
-    strength = "C" if any("C" in own for own in settings) else "nu"
-    cells = [
-        (
-            own.get(strength, "default"),
-            "linear" if own.get("kernel") == "linear" else own.get("gamma", "default"),
-        )
-        for own in settings
-    ]
-    ys, xs = (
-        sorted(set(side), key=lambda v: (isinstance(v, str), v))
-        for side in zip(*cells, strict=True)
-    )
-    table = np.full((len(ys), len(xs)), np.nan)
-    for (y, x), score in zip(cells, results[column], strict=True):
-        table[ys.index(y), xs.index(x)] = np.fmax(table[ys.index(y), xs.index(x)], score)
-
-    ax = _axes(ax)
-    image = ax.imshow(table, cmap="viridis", origin="lower", aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label=column.replace("_", " "))
-    for (row, at), score in np.ndenumerate(table):
-        if np.isfinite(score) and table.size <= MOST_WRITTEN_CELLS:
-            shade = "black" if image.norm(score) > 0.6 else "white"
-            ax.text(at, row, f"{score:.3f}", ha="center", va="center", fontsize=7, color=shade)
-    row, at = np.unravel_index(np.nanargmax(table), table.shape)
-    ax.plot(
-        at + 0.5 * np.array([-1, 1, 1, -1, -1]),
-        row + 0.5 * np.array([-1, -1, 1, 1, -1]),
-        color=COLOURS[5],
-        linewidth=2.5,
-        label="best",
-    )
-    ax.set_xticks(
-        range(len(xs)), [v if isinstance(v, str) else f"{v:.3g}" for v in xs], rotation=45
-    )
-    ax.set_yticks(range(len(ys)), [v if isinstance(v, str) else f"{v:.3g}" for v in ys])
-    ax.set(xlabel="gamma", ylabel=strength, title="Cross-validated score")
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
-    return ax
+    return draw_search(_axes(ax), settings, results[column], column.replace("_", " "))
 
 
 def weights(
@@ -182,9 +146,9 @@ def weights(
     Parameters
     ----------
     model : estimator with `coef_`, or Pipeline
-        With many classes, each feature shows its largest weight.
+        With many classes, each feature shows its largest weight, and the class that has it.
     feature_names : sequence of str, default=None
-        By default, the columns that the estimator was fitted on, or their numbers.
+        By default, the names that reach the estimator through the pipeline, or their numbers.
     top : int, default=20
         How many features to show.
     ax : matplotlib Axes, default=None
@@ -197,14 +161,8 @@ def weights(
     if not hasattr(svm, "coef_"):
         raise ValueError('weights needs a linear model: LinearSVC, LinearSVR or kernel="linear".')
     coef = np.atleast_2d(as_dense(svm.coef_))
-    names = list(
-        getattr(svm, "feature_names_in_", range(coef.shape[1]))
-        if feature_names is None
-        else feature_names
-    )
-    if len(names) != coef.shape[1]:
-        raise ValueError(f"There are {len(names)} feature names for {coef.shape[1]} features.")
-    ax, largest = _axes(ax), coef[np.abs(coef).argmax(axis=0), np.arange(coef.shape[1])]
+    names, machines = pipelines.feature_names(model, feature_names), np.abs(coef).argmax(axis=0)
+    ax, largest = _axes(ax), coef[machines, np.arange(coef.shape[1])]
     n_shown = max(1, min(top, int(np.count_nonzero(largest))))
     shown = np.argsort(-np.abs(largest), kind="stable")[:n_shown][::-1]
     meanings = ["negative", "positive"]
@@ -214,7 +172,10 @@ def weights(
         places = np.flatnonzero((largest[shown] > 0) == is_positive)
         if len(places):
             ax.barh(places, largest[shown[places]], color=COLOURS[is_positive], label=meaning)
-    ax.set_yticks(range(len(shown)), [literal(names[at]) for at in shown])
+    titles = [f" ({name})" if name else "" for name in pipelines.machine_names(svm)]
+    ax.set_yticks(
+        range(len(shown)), [literal(f"{names[at]}{titles[machines[at]]}") for at in shown]
+    )
     ax.set(xlabel="weight" if len(coef) == 1 else "largest weight in any problem", ylabel="feature")
     ax.set_title(f"The {len(shown)} largest of {np.count_nonzero(largest):,} non-zero weights")
     ax.legend()

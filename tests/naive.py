@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import clarabel
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
@@ -143,3 +144,30 @@ def linear_objective(model, X, y, sample_weight=None):
     losses = losses**2 if "squared" in model.loss else losses
     is_l1 = getattr(model, "penalty", "") == "l1"
     return (np.abs(weights).sum() if is_l1 else (weights**2).sum() / 2) + (costs @ losses).sum()
+
+
+def linear_lower_bound(model, X, y, sample_weight=None):
+    """The dual objective of a model with one problem, maximised by a general convex solver."""
+
+    A = np.c_[dense(X), np.full(len(y), model.intercept_scaling)]
+    (n, d), costs = A.shape, model.C * (np.ones(len(y)) if sample_weight is None else sample_weight)
+    if hasattr(model, "epsilon"):
+        A, reach = np.r_[A, -A], np.r_[y, -y] - model.epsilon
+        costs, n = np.tile(costs, 2), 2 * n
+    else:
+        A, reach = A * np.where(y == model.classes_[1], 1, -1)[:, None], np.ones(n)
+    is_l1, ridge = getattr(model, "penalty", "") == "l1", ("squared" in model.loss) / (2 * costs)
+    # The unknowns are α, and then Aᵀα.
+    of_alpha, of_pull = sp.eye(n, n + d), sp.eye(d, n + d, n)
+    limits = [(-of_alpha, np.zeros(n))] + [(of_alpha, costs)] * (not ridge.any())
+    limits += [(of_pull, np.ones(d)), (-of_pull, np.ones(d))] * is_l1
+    matrices, bounds = zip((sp.hstack([A.T, -sp.eye(d)]), np.zeros(d)), *limits, strict=True)
+    cones = [clarabel.ZeroConeT(d), clarabel.NonnegativeConeT(sum(map(len, bounds)) - d)]
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.tol_gap_abs = False, 1e-12
+    curvature = sp.diags(np.r_[ridge, np.full(d, 1.0 - is_l1)], format="csc")
+    problem = curvature, np.r_[-reach, np.zeros(d)], sp.vstack(matrices, "csc"), np.hstack(bounds)
+    alpha = np.array(clarabel.DefaultSolver(*problem, cones, settings).solve().x[:n])
+    alpha = alpha.clip(0, np.inf if ridge.any() else costs)
+    alpha /= max(1, is_l1 * np.abs(alpha @ A).max())
+    return alpha @ (reach - ridge * alpha / 2) - (not is_l1) * np.sum((alpha @ A) ** 2) / 2

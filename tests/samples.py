@@ -1,6 +1,8 @@
 """Seeded data of the shapes that users bring, and a measure of the memory that they take."""
 
+import signal
 import tracemalloc
+from contextlib import contextmanager
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +20,12 @@ def curve(n_rows=300, n_features=4, seed=0):
     random = np.random.default_rng(seed)
     X = random.normal(size=(n_rows, n_features))
     return X, np.sin(X[:, 0]) + X[:, -1] / 2 + random.normal(0, 0.2, n_rows)
+
+
+def sine(n_rows=200, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.uniform(-3, 3, (n_rows, 1))
+    return X, np.sin(X[:, 0]) + random.normal(0, 0.1, n_rows)
 
 
 def one_hot(n_rows=300, seed=0):
@@ -39,6 +47,16 @@ def documents(n_rows=300, n_words=3000, length=30, n_classes=2, seed=0):
     entries = np.ones(words.size), (rows, words.ravel().astype(np.int32))
     X = sp.csr_matrix(entries, (n_rows, n_words))
     return sp.csr_matrix(X.multiply(1 / sp.linalg.norm(X, axis=1)[:, None])), y
+
+
+@contextmanager
+def hearing_ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def peak_megabytes(work, warm_up=True):

@@ -145,7 +145,8 @@ def cross_validate_all(
     for index in range(len(batch.tols)):
         full, work = _open(batch, index, diagonal, source, space)
         size, span = len(full.beta), slice(batch.starts[index], batch.starts[index + 1])
-        folds = Folds(every_fold.fold_of[span], every_fold.changes[span], every_fold.zero)
+        fold_of, counts, changes, zero = every_fold
+        folds = Folds(fold_of[span], counts[span], changes[span], zero)
         lower, upper, beta = scratch[0][:size], scratch[1][:size], scratch[2][:size]
         rest = Variables(full.target, lower, upper, full.group, beta, scratch[3][:size])
         seen, levels = scratch[4][:size], scratch[5][:1]

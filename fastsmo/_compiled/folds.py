@@ -16,6 +16,7 @@ N_FOLDS = 5
 
 class Folds(NamedTuple):
     fold_of: NDArray
+    counts: NDArray  # how much of an observation each sample is
     changes: NDArray  # of each sample's decision value, when its own fold is left out
     zero: NDArray  # the sum of β
 
@@ -38,9 +39,9 @@ def leave_out(full: Variables, folds: Folds, fold: int, rest: Variables) -> bool
 @compiled
 def note_changes(full: Variables, folds: Folds, fold: int, output: NDArray) -> None:
     # The intercept can jump by a whole margin between folds, so their means are aligned instead.
-    shift = 0.0
-    for at in range(len(output)):
-        shift += (output[at] - full.output[at]) / len(output)
+    shift = total = 0.0
+    for at, count in enumerate(folds.counts):
+        shift, total = shift + count * (output[at] - full.output[at]), total + count
     for at in range(len(output)):
         if folds.fold_of[at] == fold:
-            folds.changes[at] = output[at] - full.output[at] - shift
+            folds.changes[at] = output[at] - full.output[at] - shift / total

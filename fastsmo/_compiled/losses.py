@@ -56,14 +56,17 @@ def respond(
 
 
 @compiled
-def appraise(terms: Terms, scores: NDArray, beta: NDArray) -> tuple[float, float]:
-    """The loss, and by how much `beta` falls short of attaining it: its part of the duality gap."""
+def appraise(terms: Terms, scores: NDArray, beta: NDArray, far: float) -> tuple[float, float]:
+    """The loss, and by how much `beta` falls short of attaining it: its part of the duality gap.
+
+    A residual counts towards the loss only up to `far`.
+    """
     loss = gap = 0.0
     for row in range(len(scores)):
         residual, ridge = terms.target[row] - scores[row], terms.ridge[row]
         best, held = best_beta(terms, row, residual, ridge), beta[row]
         most = best * (residual - ridge * best / 2) - terms.epsilon * abs(best)
-        loss += most
+        loss += min(most, abs(best) * far) if best else 0.0
         gap += most - (held * (residual - ridge * held / 2) - terms.epsilon * abs(held))
     return loss, gap
 

@@ -17,11 +17,12 @@ def _sums(values: NDArray, centre: float) -> tuple[float, float]:
 
 
 @compiled
-def variance(values: NDArray, n_zeros: int, centre: float) -> float:
-    """The variance of `values` and `n_zeros` more zeros. `centre` is near their mean."""
+def mean_and_variance(values: NDArray, n_zeros: int, centre: float) -> tuple[float, float]:
+    """Of `values` and `n_zeros` more zeros. `centre` is near their mean."""
     total, squares = _sums(values, centre)
     size = len(values) + n_zeros
-    return (squares + n_zeros * centre**2) / size - ((total - n_zeros * centre) / size) ** 2
+    shift = (total - n_zeros * centre) / size
+    return centre + shift, (squares + n_zeros * centre**2) / size - shift**2
 
 
 @compiled

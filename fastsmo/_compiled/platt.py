@@ -48,16 +48,19 @@ def _loss_and_step(cases: _Cases, slope: float, offset: float) -> tuple[float, f
 
 
 @compiled
-def fit_sigmoid(values: NDArray, positive: NDArray, weights: NDArray) -> tuple[float, float]:
-    """The slope and offset of the logit."""
-    total = weighted = share = variance = n_positive = 0.0
+def fit_sigmoid(
+    values: NDArray, positive: NDArray, weights: NDArray, counts: NDArray
+) -> tuple[float, float]:
+    """The slope and offset of the logit. Each case is `counts` of an independent observation."""
+    total = weighted = share = variance = n_positive = n_cases = 0.0
     for index, weight in enumerate(weights):
         total, weighted = total + weight, weighted + weight * values[index]
-        share, n_positive = share + weight * positive[index], n_positive + positive[index]
+        share, n_cases = share + weight * positive[index], n_cases + counts[index]
+        n_positive += counts[index] * positive[index]
     mean, share = weighted / total, share / total
     for index, weight in enumerate(weights):
         variance += weight * (values[index] - mean) ** 2 / total
-    targets = 1 / (len(values) - n_positive + 2), (n_positive + 1) / (n_positive + 2)
+    targets = 1 / (n_cases - n_positive + 2), (n_positive + 1) / (n_positive + 2)
     cases = _Cases(values, positive, weights, targets, mean, np.sqrt(variance) if variance else 1.0)
 
     slope, offset = FIRST_SLOPE * cases.spread, FIRST_SLOPE * min(max(mean, -2.0), 2.0)

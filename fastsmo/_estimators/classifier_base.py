@@ -21,11 +21,13 @@ from fastsmo._estimators.kernel_base import KernelSVM
 from fastsmo._estimators.validation import check_classes
 from fastsmo._models import multiclass
 from fastsmo._models.calibration import Calibration
+from fastsmo._models.copies import find_originals
 from fastsmo._models.machines import Machines
 from fastsmo._models.matches import Matches, Sides
 from fastsmo._models.model import KernelModel
 from fastsmo._models.probability import probabilities
 from fastsmo._models.tasks import Tasks
+from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.stack import Stack
 from fastsmo._solvers.workers import Workers
@@ -128,11 +130,16 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             lambda span: self._problems(matches.sides(span), weights, by_class),
         )
 
-    def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
+    def _calibration(self, gram: Gram, targets: NDArray, weights: NDArray) -> Calibration | None:
         if not self.probability:
             return None
-        random = check_random_state(self.random_state or 0)
-        return Calibration.of(targets, weights * self.class_weight_[targets], random)
+        weights = weights * (self.class_weight_[targets] > 0)
+        origin: Any = getattr(gram, "origin", gram)
+        X = gram.matrix if origin is None else origin.X  # type: ignore[attr-defined]
+        originals = find_originals(X, np.flatnonzero(weights), is_kernel=origin is None)
+        return Calibration.of(
+            targets, weights, originals, check_random_state(self.random_state or 0)
+        )
 
     def _dual_coef(self, model: KernelModel) -> NDArray:
         if self._paired and len(self.classes_) > 2:
@@ -142,6 +149,8 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     def _report(self, machines: Machines) -> None:
         super()._report(machines)
         sigmoids = machines.sigmoids[: None if self.probability else 0]
+        # Probabilities follow the real frequencies, so their argmax would undo the class weights.
+        self._by_probability = bool(np.ptp(self.class_weight_) <= 1e-9 * self.class_weight_.max())
         self.probA_, self.probB_ = (sigmoids * self._libsvm_signs()).T.copy()
 
     def _libsvm_signs(self) -> NDArray:
@@ -152,37 +161,44 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         """Each machine's slope and offset."""
         return np.column_stack([self.probA_, self.probB_]) * self._libsvm_signs()
 
+    def _predicts_by_probability(self) -> bool:
+        return bool(self.probability and len(self.probA_) and self._by_probability)
+
     def _tie_bonus(self) -> NDArray:
         """Less than a vote for each class. An imported model breaks ties in its file's order."""
         order = getattr(self, "_label_order", np.arange(len(self.classes_)))
         return -np.argsort(order) / len(order)
 
     def _scores(self, X: Matrix, workers: Workers) -> NDArray:
-        values, n_classes = self._model.decide(X, workers), len(self.classes_)
+        values, n_classes = self._model_for(X).decide(X, workers), len(self.classes_)
         if n_classes > 2 and self._paired and self.decision_function_shape == "ovr":
             values = multiclass.class_scores(values, n_classes)
         return multiclass.by_class(values)
 
     def _probabilities(self, X: Matrix, workers: Workers) -> NDArray:
         return probabilities(
-            self._model.decide(X, workers), self._sigmoids(), self._live, self._paired
+            self._model_for(X).decide(X, workers),
+            self._sigmoids(),
+            self._live,
+            self._paired,
+            workers,
         )
 
     def _labels(self, X: Matrix, workers: Workers) -> NDArray:
         n_classes = len(self.classes_)
-        if self.probability and len(self.probA_):
+        if self._predicts_by_probability():
             return self._probabilities(X, workers).argmax(axis=1)
-        if n_classes == 2:
-            return multiclass.best_of_rest(self._model.decide(X, workers, signs_only=True))
+        if n_classes <= 2:  # an imported model may have one class, and then a value of zero
+            return multiclass.best_of_rest(self._model_for(X).decide(X, workers, signs_only=True))
         if self._paired and self.multiclass == "dag":
             return multiclass.walk_dag(self._pair_decider(X, workers), X.shape[0], n_classes)
         if self.break_ties or not self._paired:
             return self._scores(X, workers).argmax(axis=1)
-        values = self._model.decide(X, workers, signs_only=True)
+        values = self._model_for(X).decide(X, workers, signs_only=True)
         return (multiclass.votes(values > 0, n_classes).T + self._tie_bonus()).argmax(axis=1)
 
     def _pair_decider(self, X: Matrix, workers: Workers) -> Callable[[NDArray], NDArray]:
-        model, rows = self._model, np.arange(X.shape[0])
+        model, rows = self._model_for(X), np.arange(X.shape[0])
         entries_per_node = len(rows) * len(model.support) / len(model.intercept)
         if model.kernel and not model.is_linear and entries_per_node > DAG_ENTRIES_PER_NODE:
             return lambda pairs: model.decide_chosen(X, pairs, workers)

@@ -105,7 +105,7 @@ class SVC(Streaming, KernelClassifier):
 
     def _rebalance(self, rows: Kept) -> None:
         self.class_weight_ = class_weights(
-            self.class_weight, self.classes_, rows.targets, rows.counts
+            self.class_weight, self.classes_, rows.targets, rows.weights * rows.counts
         )
 
 

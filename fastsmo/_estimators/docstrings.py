@@ -46,7 +46,8 @@ PASSAGES = {
             The constant in "poly" and "sigmoid".""",
     "solver": """
         tol : float, default=1e-3
-            The largest KKT gap, in float64, that counts as converged.
+            The largest KKT gap, in float64, that counts as converged. It shrinks with targets or
+            kernel values whose spread is under 1.
         shrinking : bool, default=True
             Whether to set aside rows that have settled. It changes only the time.
         cache_size : float, default=512
@@ -91,10 +92,11 @@ PASSAGES = {
             joblib worker or under ``NUMBA_NUM_THREADS`` or ``OMP_NUM_THREADS``.""",
     "class_weight": """
         class_weight : dict or "balanced", default=None
-            Scales the cost for each class. "balanced" gives all classes the same total.""",
+            Scales the cost for each class. "balanced" gives all classes the same total weight.""",
     "classifier": """
         probability : bool, default=False
-            Whether to fit `predict_proba`. `predict` then gives the most probable class.
+            Whether to fit `predict_proba`. `predict` then gives the most probable class, unless
+            the class weights differ. Those move `predict`, and not the probabilities.
         multiclass : {"ovo", "ovr", "dag"}, default="ovo"
             With over two classes: a vote among all pairs, one machine for each class against the
             rest, or the pairs as a knock-out.
@@ -144,7 +146,8 @@ PASSAGES = {
         n_iter_ : int, or ndarray of shape (n_problems,) for a classifier
             The number of pair updates.
         kkt_gap_ : ndarray of shape (n_problems,)
-            How far each problem is from its optimum. At most `tol`, unless `fit` warned.
+            How far each problem can be from its optimum, rounding included. At most `tol`, unless
+            `fit` warned.
         objective_ : ndarray of shape (n_problems,)
             The dual objectives, with LIBSVM's sign.
         gap_history_ : ndarray of shape (n_points, 2)

@@ -17,9 +17,9 @@ from fastsmo._estimators import validation
 from fastsmo._estimators.constraints import KERNEL_SHAPE, N_JOBS, POSITIVE
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.predictor import KernelPredictor
-from fastsmo._estimators.reports import warn_if_identity, warn_if_unconverged
+from fastsmo._estimators.reports import warn_if_identity, warn_if_unconverged, warn_if_wide_tube
 from fastsmo._models.calibration import Calibration
-from fastsmo._models.gamma import resolve_kernel
+from fastsmo._models.gamma import Moments, resolve_kernel
 from fastsmo._models.machines import Machines
 from fastsmo._models.model import KernelModel, Trained
 from fastsmo._models.progress import Progress
@@ -80,7 +80,9 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
             X = self._training_rows(X)
             weights = validation.check_weights(sample_weight, X.shape[0])
             targets = self._learn_targets(y, weights)
-            self._train(X, self._resolve_kernel(X), targets, weights, workers, seeds)
+            if (kernel := self._resolve_kernel(X)) is None:
+                validation.check_symmetric(X)
+            self._train(X, kernel, targets, weights, workers, seeds)
         return self
 
     @abstractmethod
@@ -91,12 +93,12 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
     def _tasks(self, targets: NDArray, weights: NDArray) -> Tasks:
         """The binary problems, on the rows with a weight."""
 
-    def _calibration(self, targets: NDArray, weights: NDArray) -> Calibration | None:
+    def _calibration(self, gram: Gram, targets: NDArray, weights: NDArray) -> Calibration | None:
         return None
 
     def _training_rows(self, X: Any) -> Matrix:
         """The rows; or for a kernel that is not built in, their Gram matrix."""
-        for name in "_takes_any_width", "_label_order":  # an imported model's
+        for name in "_takes_any_width", "_base_in_doubt", "_label_order":  # an imported model's
             self.__dict__.pop(name, None)
         self._training_items = X if callable(self.kernel) else None
         if callable(self.kernel):
@@ -126,10 +128,10 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
             raise ValueError(f"The kernel function gave shape {values.shape}, not {expected}.")
         return np.ascontiguousarray(as_dense(values))
 
-    def _resolve_kernel(self, X: Matrix) -> Kernel | None:
+    def _resolve_kernel(self, X: Matrix, moments: Moments | None = None) -> Kernel | None:
         if callable(self.kernel) or self.kernel == "precomputed":
             return None
-        kernel = resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X)
+        kernel = resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, moments)
         return replace(kernel, centred=self._sums_to_zero) if self.kernel == "linear" else kernel
 
     def _seeds(self) -> Seeds | None:
@@ -158,7 +160,8 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
         del gram  # makes room for the model's copy of its vectors
         workers.release()
         self._publish(Trained(X, kernel, layout, targets, weights, machines))
-        warn_if_unconverged(self, machines, None if kernel else X)
+        warn_if_unconverged(self, machines)
+        warn_if_wide_tube(self, targets[weights > 0])
 
     def _solve(
         self,
@@ -175,7 +178,7 @@ class KernelSVM(KernelPredictor, metaclass=ABCMeta):
             tasks = seeds.sow(tasks, len(weights), self._fitted_cost)
         limits = float(self.tol), int(self.max_iter), bool(self.shrinking), self.cache_size * 2**20
         settings = Settings(*limits, **options)
-        return train(gram, tasks, settings, progress, self._calibration(targets, weights))
+        return train(gram, tasks, settings, progress, self._calibration(gram, targets, weights))
 
     def _publish(self, trained: Trained) -> None:
         """Sets every fitted attribute from the solved problems."""

@@ -14,12 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from fastsmo._estimators import validation
 from fastsmo._estimators.constraints import CLASS_WEIGHT, COUNT, N_JOBS, NOT_NEGATIVE, POSITIVE
 from fastsmo._estimators.docstrings import documented
-from fastsmo._estimators.reports import warn_if_linear_unconverged
+from fastsmo._estimators.reports import warn_if_linear_unconverged, warn_if_wide_tube
 from fastsmo._estimators.state import Stored
 from fastsmo._models import multiclass
+from fastsmo._models.batches import in_batches
 from fastsmo._models.linear import one_vs_rest, train_linear
-from fastsmo._models.model import linear_scores
+from fastsmo._models.model import finite
 from fastsmo._models.progress import Progress
+from fastsmo._models.weights import linear_scores
 from fastsmo._solvers.linear.crammer_singer import JointLoss
 from fastsmo._solvers.linear.design import RowDesign
 from fastsmo._solvers.linear.lasso import minimise_l1
@@ -117,12 +119,16 @@ class LinearSVM(Stored):
         self.coef_ = np.ascontiguousarray(weights[:, :-1])
         self.intercept_ = self.intercept_scaling * weights[:, -1] if self.fit_intercept else 0.0
 
-    def _scores(self, X: Any) -> NDArray:
-        """(rows, problems)."""
+    def _in_batches(self, X: Any, answer: Callable[[NDArray], NDArray]) -> NDArray:
+        """`answer` gets the scores of some rows, as (problems, rows)."""
         check_is_fitted(self)
         X = validation.check_rows(self, X, reset=False)
         coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
-        return linear_scores(X, coef.T) + self.intercept_
+        return in_batches(
+            X,
+            coef.shape[0],
+            lambda rows: answer(finite(linear_scores(rows, coef.T) + self.intercept_).T),
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -217,14 +223,17 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         with validation.all_or_nothing(self), Workers(self.n_jobs) as workers:
             X = validation.check_rows(self, X, reset=True)
             weights = validation.check_weights(sample_weight, X.shape[0])
-            self.classes_, labels, by_class = validation.check_classes(self, y, weights, weights)
+            self.classes_, labels, by_class = validation.check_classes(self, y, weights)
             rows = np.flatnonzero(weights * by_class[labels] if is_joint else weights)
             design = self._design(X, rows, workers)
             labels, costs = labels[rows], self.C * weights[rows]
-            if is_joint:
+            if is_joint and len(by_class) == 2:  # w₁ = -w₀ makes it a hinge in w₁ - w₀, at 2 C
+                losses = one_vs_rest(design, labels, 2 * costs, by_class, squared=False)
+                self._publish(self._solve(losses, minimise, workers))
+            elif is_joint:
                 joint = partial(JointLoss, design, labels, len(by_class), costs * by_class[labels])
                 fitted = self._solve([joint], minimise, workers).reshape(-1, len(by_class)).T
-                self._publish(np.diff(fitted, axis=0) if len(fitted) == 2 else fitted)
+                self._publish(fitted)
             else:
                 losses = one_vs_rest(design, labels, costs, by_class, squared=self.loss != "hinge")
                 method = partial(minimise_l1, X=X, rows=rows) if self.penalty == "l1" else minimise
@@ -239,7 +248,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         ndarray of shape (n_samples, n_classes)
             With two classes, shape (n_samples,), and positive for ``classes_[1]``.
         """
-        return multiclass.by_class(self._scores(X).T)
+        return self._in_batches(X, multiclass.by_class)
 
     @documented
     def predict(self, X: Any) -> NDArray:
@@ -248,8 +257,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         {rows}
         ndarray of shape (n_samples,)
         """
-        labels = multiclass.best_of_rest(self._scores(X).T)
-        return self.classes_[labels]
+        return self._in_batches(X, lambda scores: self.classes_[multiclass.best_of_rest(scores)])
 
 
 @documented
@@ -332,6 +340,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
             loss = partial(RowLoss, self._design(X, rows, workers), terms, costs)
             self._publish(self._solve([loss], minimise, workers))
             self.coef_ = self.coef_[0]
+            warn_if_wide_tube(self, y)
         return self
 
     @documented
@@ -341,4 +350,4 @@ class LinearSVR(RegressorMixin, LinearSVM):
         {rows}
         ndarray of shape (n_samples,)
         """
-        return self._scores(X)[:, 0]
+        return self._in_batches(X, lambda scores: scores[0])

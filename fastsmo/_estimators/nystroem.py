@@ -2,6 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -15,7 +16,7 @@ from sklearn.utils._param_validation import StrOptions
 from fastsmo._estimators import constraints, validation
 from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.predictor import KernelPredictor
-from fastsmo._estimators.reports import warn_if_linear_unconverged
+from fastsmo._estimators.reports import warn_if_linear_unconverged, warn_if_wide_tube
 from fastsmo._models.gamma import resolve_kernel
 from fastsmo._models.linear import one_vs_rest, train_linear
 from fastsmo._models.model import KernelModel
@@ -30,6 +31,7 @@ from fastsmo._solvers.linear.landmarks import LandmarkDesign
 from fastsmo._solvers.linear.loss import Loss, RowLoss, make_terms
 from fastsmo._solvers.linear.methods import Goal, minimise
 from fastsmo._solvers.precision import checked
+from fastsmo._solvers.spread import median_and_spread
 from fastsmo._solvers.workers import Workers
 
 DECISION_TOL = 1e-3  # as for the exact estimators by default
@@ -77,9 +79,10 @@ class NystroemSVM(KernelPredictor, metaclass=ABCMeta):
             landmarks = landmarks[np.lexsort([landmarks, labels[landmarks]])]
 
             kernel = resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X)
-            gram = checked(ComputedGram(X, Layout.of(X), kernel, np.float64, workers))
+            kernel, layout = replace(kernel, centred=self.kernel == "linear"), Layout.of(X)
+            gram = checked(ComputedGram(X, layout, kernel, np.float64, workers))
             design = LandmarkDesign(gram, rows, landmarks)
-            losses, shift = self._losses(design, targets[rows], self.C * weights[rows])
+            losses, shift, unit = self._losses(design, targets[rows], self.C * weights[rows])
             method = partial(minimise, goal=Goal(float(self.tol), int(self.max_iter)))
             with Progress(self.verbose, type(self).__name__, len(losses)) as progress:
                 outcomes = train_linear(losses, method, workers, progress)
@@ -89,9 +92,11 @@ class NystroemSVM(KernelPredictor, metaclass=ABCMeta):
             coefficients[:, design.order] = terms[:, :-1]
             vectors, intercept = X[landmarks].astype(float), terms[:, -1] + shift
             parts = landmarks, labels[landmarks], vectors, sp.csr_array(coefficients), intercept
-            self._adopt(KernelModel(kernel, *parts, DECISION_TOL))
+            model = KernelModel(kernel, *parts, DECISION_TOL * unit)
+            self._adopt(model.about(layout.origin_row()) if kernel.centred else model)
             self.n_iter_ = max(outcome.n_iter for outcome in outcomes)
             warn_if_linear_unconverged(self, outcomes)
+            warn_if_wide_tube(self, targets[rows])
         return self
 
     @abstractmethod
@@ -101,8 +106,8 @@ class NystroemSVM(KernelPredictor, metaclass=ABCMeta):
     @abstractmethod
     def _losses(
         self, design: Design, targets: NDArray, costs: NDArray
-    ) -> tuple[list[Callable[[], Loss]], float]:
-        """The problems, and what was taken off their targets."""
+    ) -> tuple[list[Callable[[], Loss]], float, float]:
+        """The problems, what was taken off their targets, and the scale of their tolerance."""
 
 
 @documented
@@ -190,15 +195,13 @@ class NystroemSVC(ClassifierMixin, NystroemSVM):
         )
 
     def _learn_targets(self, y: ArrayLike, weights: NDArray) -> tuple[NDArray, NDArray]:
-        self.classes_, labels, self.class_weight_ = validation.check_classes(
-            self, y, weights, weights
-        )
+        self.classes_, labels, self.class_weight_ = validation.check_classes(self, y, weights)
         return labels, labels
 
     def _losses(
         self, design: Design, targets: NDArray, costs: NDArray
-    ) -> tuple[list[Callable[[], Loss]], float]:
-        return one_vs_rest(design, targets, costs, self.class_weight_, squared=True), 0.0
+    ) -> tuple[list[Callable[[], Loss]], float, float]:
+        return one_vs_rest(design, targets, costs, self.class_weight_, squared=True), 0.0, 1.0
 
 
 @documented
@@ -275,7 +278,9 @@ class NystroemSVR(RegressorMixin, NystroemSVM):
 
     def _losses(
         self, design: Design, targets: NDArray, costs: NDArray
-    ) -> tuple[list[Callable[[], Loss]], float]:
-        mean = float(np.average(targets, weights=costs))  # or the intercept's penalty would pull
-        terms = make_terms(targets - mean, costs, epsilon=self.epsilon)
-        return [partial(RowLoss, design, terms, costs)], mean
+    ) -> tuple[list[Callable[[], Loss]], float, float]:
+        # The intercept is penalised, so it should start from the best constant.
+        median = float(np.quantile(targets, 0.5, weights=costs, method="inverted_cdf"))
+        terms = make_terms(targets - median, costs, epsilon=self.epsilon)
+        unit = min(1.0, median_and_spread(targets)[1])
+        return [partial(RowLoss, design, terms, costs)], median, unit

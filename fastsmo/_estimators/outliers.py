@@ -109,7 +109,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         {rows}
         ndarray of shape (n_samples,)
         """
-        return self.decision_function(X) + self.offset_
+        return self.decision_function(X) - self._model.intercept
 
     @documented
     def predict(self, X: Any) -> NDArray:

@@ -7,31 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from fastsmo._models.gamma import IDENTITY_MASS, PROBE_ROWS, natural_gamma, neighbour_mass
+from fastsmo._models.gamma import IDENTITY_MASS, natural_gamma, neighbour_mass
 from fastsmo._models.machines import Machines
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.linear.methods import Outcome
-from fastsmo._solvers.matrix import spread_evenly
 from fastsmo._solvers.problem import Stop
+from fastsmo._solvers.spread import median_and_spread
 
 SCALING = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 FEWEST_ROWS = 20  # fewer may well be far apart
-MOST_SKEW = 1e-5  # of the largest entry; less may be float32's rounding
 
 
-def warn_if_unconverged(estimator: Any, machines: Machines, matrix: NDArray | None) -> None:
-    """`matrix` is the kernel's, if it is the user's own."""
+def warn_if_unconverged(estimator: Any, machines: Machines) -> None:
     if len(short := machines.stops.nonzero()[0]) == 0:
         return
     worst = short[machines.gaps[short].argmax()]
     stop = Stop(machines.stops[worst])
-    if matrix is not None and stop is not Stop.MAX_ITER and not _is_symmetric(matrix):
-        message = (
-            "Solver terminated early, as the kernel matrix is not symmetric. Its rows and columns "
-            "must be the same samples in the same order. If they are, use (K + K.T) / 2."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return
     if stop is Stop.NO_MARGIN:
         message = (
             "No margin was found at this nu: the classes overlap more than it allows, and the "
@@ -47,19 +38,28 @@ def warn_if_unconverged(estimator: Any, machines: Machines, matrix: NDArray | No
         remedy = f"{looser}, or set a higher max_iter"
     else:
         cause, remedy = "as float64 cannot resolve tol at this scale", f"{looser}, or raise tol"
+    tol = estimator.tol * machines.tol_scales[worst]
+    scaled = f", which is {tol:.1e} at this data's scale" * bool(tol < estimator.tol)
     hard = getattr(estimator, "C", 0) == np.inf
     warnings.warn(
         f"Solver terminated early {cause}.  {SCALING} Scaling usually helps most; otherwise "
-        f"{remedy}. The KKT gap is {machines.gaps[worst]:.1e}, for tol={estimator.tol}."
+        f"{remedy}. The KKT gap is {machines.gaps[worst]:.1e}, for tol={estimator.tol}{scaled}."
         + (" With C=inf, the likely cause is that the data are not separable." if hard else ""),
         ConvergenceWarning,
         stacklevel=4,
     )
 
 
-def _is_symmetric(matrix: NDArray) -> bool:
-    probe = matrix[np.ix_(*[spread_evenly(len(matrix), PROBE_ROWS)] * 2)]
-    return bool(np.abs(probe - probe.T).max() <= MOST_SKEW * np.abs(probe).max())
+def warn_if_wide_tube(estimator: Any, targets: NDArray) -> None:
+    epsilon = getattr(estimator, "epsilon", 0)
+    if epsilon and np.ptp(targets) and epsilon >= (spread := median_and_spread(targets)[1]):
+        warnings.warn(
+            f"epsilon={epsilon:.3g} is wider than the spread of y, {spread:.3g}, so most errors "
+            f"cost nothing and the model is all but constant. Try epsilon={spread / 10:.2g}, or "
+            "scale y.",
+            UserWarning,
+            stacklevel=4,
+        )
 
 
 def warn_if_identity(gram: Gram, machines: Machines) -> None:

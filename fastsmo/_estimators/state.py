@@ -13,11 +13,12 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from fastsmo._estimators.validation import public_sparse
+from fastsmo._models.gamma import Moments
 from fastsmo._models.model import KernelModel
 from fastsmo._models.reserve import Kept
 from fastsmo._solvers.kernel import Kernel
 
-FORMAT = 1
+FORMAT = 2
 # Each stored name: its attribute, the kinds of dtype it may have, and its shape. In a shape, d
 # counts features, k classes, m machines, v vectors and r kept rows, and None is any length.
 FIELDS: dict[str, tuple[str, str, tuple | None]] = {
@@ -39,9 +40,11 @@ FIELDS: dict[str, tuple[str, str, tuple | None]] = {
     "bounded": ("_is_bounded", "b", ("v",)),
     "cost": ("_fitted_cost", "f", ()),
     "any_width": ("_takes_any_width", "b", ()),
+    "base_in_doubt": ("_base_in_doubt", "b", ()),
+    "by_probability": ("_by_probability", "b", ()),
 }
 DERIVED = {"support_", "support_vectors_", "dual_coef_", "n_support_", "offset_"}
-HELD = {"_model", "_kept", "_reserve", "_training_items", "coef_", "intercept_"}
+HELD = {"_model", "_kept", "_reserve", "_moments", "_training_items", "coef_", "intercept_"}
 ACCOUNTED_FOR = DERIVED | HELD | {field[0] for field in FIELDS.values()}
 
 
@@ -70,8 +73,6 @@ def state_of(estimator: Any) -> dict[str, Any]:
     if "coef_" in own:
         fitted |= {"coef": _plain(own["coef_"]), "intercept": own["intercept_"]}
     if model := own.get("_model"):
-        if own.get("_takes_any_width"):  # it may have grown
-            fitted["n_features"] = model.vectors.shape[1]
         fitted |= {
             "kernel": model.kernel and asdict(model.kernel),
             "support": model.support,
@@ -80,7 +81,10 @@ def state_of(estimator: Any) -> dict[str, Any]:
             "coefficients": _plain(model.coefficients),
             "intercept": model.intercept,
             "tol": model.tol,
+            "origin": _plain(model.origin),
         }
+        if "_moments" in own:
+            fitted["moments"] = own["_moments"] and tuple(own["_moments"])
         if own.get("_kept") is not None:
             fitted["kept"] = own["_kept"]._asdict() | {"reserve": _plain(own["_reserve"])}
         if own.get("_training_items") is not None:
@@ -94,13 +98,31 @@ def check_format(version: Any) -> None:
             f"The model has format {version}, which is newer than this fastsmo's {FORMAT}. "
             "Upgrade fastsmo."
         )
-    if version != FORMAT:
+    if version not in (1, 2):
         raise ValueError("The model is inconsistent: something is wrong with its format version.")
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """The state in the current format. It gives the same answers."""
+    check_format(state.get("format"))
+    if state["format"] == FORMAT or "kernel" not in (fitted := dict(state["fitted"])):
+        return state
+    fitted["origin"] = None
+    if "paired" in fitted:
+        fitted["by_probability"] = True
+    kernel = fitted["kernel"]
+    has_scale = kernel and kernel["name"] != "linear" and state["params"]["gamma"] == "scale"
+    if "kept" in fitted and has_scale:  # gamma tells the variance
+        vectors, n_features = matrix_of(fitted["vectors"]), fitted["n_features"]
+        mean = float(vectors.sum() / max(1, vectors.shape[0] * n_features))
+        size = float(fitted["training_shape"][0] * n_features)
+        fitted["moments"] = size, mean, 1 / (n_features * kernel["gamma"] or 1.0)
+    return state | {"format": FORMAT, "fitted": fitted}
 
 
 def restore(estimator: Any, state: dict[str, Any]) -> None:
     """Fills a blank `estimator`. A state from a file must first pass `io/_checks.py`."""
-    check_format(state.get("format"))
+    state = upgraded(state)
     estimator.__init__(**state["params"])
     fitted = state["fitted"]
     vars(estimator).update({FIELDS[name][0]: fitted[name] for name in FIELDS.keys() & fitted})
@@ -114,12 +136,15 @@ def restore(estimator: Any, state: dict[str, Any]) -> None:
     if "kept" in fitted:
         estimator._kept = Kept(*(fitted["kept"][name] for name in Kept._fields))
         estimator._reserve = matrix_of(fitted["kept"]["reserve"])
+    if "moments" in fitted:
+        estimator._moments = fitted["moments"] and Moments(*fitted["moments"])
     if "training_items" in fitted:
         estimator._training_items = fitted["training_items"]
     kernel = fitted["kernel"] and Kernel(**fitted["kernel"])
     vectors, coefficients = matrix_of(fitted["vectors"]), matrix_of(fitted["coefficients"])
     parts = fitted["support"], fitted["labels"], vectors, coefficients, fitted["intercept"]
-    estimator._adopt(KernelModel(kernel, *parts, fitted["tol"]))
+    origin = fitted["origin"] and matrix_of(fitted["origin"])
+    estimator._adopt(KernelModel(kernel, *parts, fitted["tol"], origin))
 
 
 def _plain(matrix: Any) -> Any:

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.kernel_base import KernelSVM
+from fastsmo._models.gamma import Moments
 from fastsmo._models.model import Trained
 from fastsmo._models.reserve import Kept, choose_reserve, stack
 from fastsmo._models.seeds import Seeds
@@ -29,6 +30,7 @@ class Streaming(KernelSVM):
 
     _kept: Kept | None = None  # None where the vectors' targets are unknown
     _reserve: Matrix
+    _moments: Moments | None = None  # of all the rows so far
     _counts: NDArray | float = 1.0  # during a batch: how many rows each training row stands for
 
     @available_if(_has_built_in_kernel)
@@ -42,8 +44,8 @@ class Streaming(KernelSVM):
         """Learn from one more batch of rows, after `fit` or earlier batches.
 
         The model keeps its support vectors and a bounded reserve, and forgets the other rows. It
-        is exact for the rows that it kept, and so close to one fit on them all. The first batch
-        fixes the kernel and gamma, and `support_` counts rows from the start of the stream.
+        is exact for the rows that it kept, and so close to one fit on them all. ``gamma="scale"``
+        follows all the rows so far, and `support_` counts rows from the start of the stream.
 
         Parameters
         ----------
@@ -67,12 +69,14 @@ class Streaming(KernelSVM):
             n_seen = 0 if is_first else self.shape_fit_[0]
             targets = self._batch_targets(y, classes, n_rows)
             rows = Kept(targets, weights, np.ones(n_rows), n_seen + np.arange(n_rows))
-            if is_first:
-                kernel, seeds = self._resolve_kernel(X), None
-            else:
-                kernel, model, rows = self._fitted_kernel(), self._model, self._recall().join(rows)
+            moments, seeds = Moments.of(X), None
+            if not is_first:
+                self._check_same_kernel()
+                model, rows = self._model, self._recall().join(rows)
+                moments = self._earlier_moments().join(moments)
                 X = stack([model.vectors, self._reserve, X])
                 seeds = Seeds(np.arange(len(model.support)), model.coefficients, self._fitted_cost)
+            kernel = self._resolve_kernel(X, moments)
             self._counts = rows.counts
             self._rebalance(rows)
             self._train(X, kernel, rows.targets, rows.weights * rows.counts, workers, seeds)
@@ -89,11 +93,24 @@ class Streaming(KernelSVM):
     def _rebalance(self, rows: Kept) -> None:
         """Brings what depends on the whole stream up to date."""
 
-    def _fitted_kernel(self) -> Kernel:
+    def _resolve_kernel(self, X: Matrix, moments: Moments | None = None) -> Kernel | None:
+        if self.gamma == "scale" and self.kernel in ("rbf", "poly", "sigmoid"):
+            moments = moments or Moments.of(X)
+        self._moments = moments
+        return super()._resolve_kernel(X, moments)
+
+    def _earlier_moments(self) -> Moments:
+        """Where a fit has not measured them, the kept rows stand in for all."""
+        if self._moments:
+            return self._moments
+        kept = stack([self._model.vectors, self._reserve])
+        _, mean, variance = Moments.of(kept) if kept.shape[0] else Moments(0.0, 0.0, 0.0)
+        return Moments(float(self.shape_fit_[0] * self.n_features_in_), mean, variance)
+
+    def _check_same_kernel(self) -> None:
         kernel = self._model.kernel
         if kernel is None or kernel.name != self.kernel:
             raise ValueError("The kernel has changed since the model was fitted. Call fit.")
-        return kernel
 
     def _recall(self) -> Kept:
         if self._kept is None:

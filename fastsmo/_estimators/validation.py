@@ -17,12 +17,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsmo._compiled.validity import is_canonical
-from fastsmo._solvers.matrix import Matrix, rows_of
+from fastsmo._solvers.matrix import MOST_FEATURES, Matrix, rows_of, spread_evenly
 
 FLOATS = [np.float64, np.float32]  # float32 is read as it is; anything else becomes float64
 MOST_CLASSES = 1000  # or half the rows, if that is more
 LARGEST_TARGET = 1e140
-MOST_FEATURES = 2**28  # a few arrays have an entry for each feature, used or not
+MOST_SKEW = 1e-4  # of a kernel value; less may be float32's rounding
+SKEW_ENTRIES, SKEW_ROWS = 2**16, 32  # a probe of whole rows meets any column that is out of place
 
 
 @contextmanager
@@ -60,9 +61,31 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         X = _canonical(X)
     with np.errstate(invalid="ignore"):  # the check adds up infinities on its way to naming them
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=FLOATS, order="C")
-    if X.shape[1] > MOST_FEATURES:
-        raise ValueError(f"X has {X.shape[1]} features, and the limit is {MOST_FEATURES}.")
+    check_width(X.shape[1])
     return np.asarray(X) if not sp.issparse(X) else X if X.has_canonical_format else _canonical(X)
+
+
+def check_width(n_features: int) -> None:
+    if n_features > MOST_FEATURES:
+        raise ValueError(f"There are {n_features} features, and the limit is {MOST_FEATURES}.")
+
+
+def check_symmetric(matrix: NDArray) -> None:
+    probe = spread_evenly(len(matrix), max(SKEW_ROWS, SKEW_ENTRIES // len(matrix)))
+    rows, columns = matrix[probe], matrix[:, probe].T
+    if np.array_equal(rows, columns):
+        return
+    roots = np.sqrt(np.abs(matrix.diagonal()))
+    sizes = np.maximum(np.outer(roots[probe], roots), np.abs(rows))
+    sizes = np.maximum(sizes, np.abs(rows).mean(axis=1, keepdims=True))
+    if (is_skew := np.abs(rows - columns) > MOST_SKEW * sizes).any():
+        at, column = np.unravel_index(is_skew.argmax(), is_skew.shape)
+        row = probe[at]
+        raise ValueError(
+            f"The kernel matrix is not symmetric: K[{row}, {column}] is {rows[at, column]:.6g}, "
+            f"but K[{column}, {row}] is {columns[at, column]:.6g}. Its rows and columns must be "
+            "the same samples in the same order. If they are, use (K + K.T) / 2."
+        )
 
 
 def _is_clean(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
@@ -132,7 +155,7 @@ def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def check_classes(
-    estimator: Any, y: ArrayLike, weights: NDArray, balanced_by: NDArray | None = None
+    estimator: Any, y: ArrayLike, weights: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The classes, each row's label, and each class's weight. Two classes must have some weight."""
     classes, labels = find_classes(check_targets(estimator, y, len(weights), None))
@@ -141,7 +164,7 @@ def check_classes(
             "The number of classes has to be greater than one; got 1 class: "
             f"every label is {classes.tolist()[0]!r}."
         )
-    by_class = class_weights(estimator.class_weight, classes, labels, balanced_by)
+    by_class = class_weights(estimator.class_weight, classes, labels, weights)
     weighted = labels[weights * by_class[labels] > 0]
     if len(weighted) == 0 or weighted.min() == weighted.max():
         raise ValueError(
@@ -188,9 +211,9 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
 
 
 def class_weights(
-    class_weight: dict | str | None, classes: NDArray, labels: NDArray, weights: NDArray | None
+    class_weight: dict | str | None, classes: NDArray, labels: NDArray, weights: NDArray
 ) -> NDArray:
-    """A weight for each class. "balanced" counts the rows, or adds up their `weights`."""
+    """A weight for each class. "balanced" adds up the rows' `weights`."""
     if class_weight is None:
         return np.ones(len(classes))
     if class_weight == "balanced":

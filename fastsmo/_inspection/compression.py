@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from fastsmo._inspection.pipelines import unwrap_kernel_model
 from fastsmo._models import multiclass
+from fastsmo._models.batches import in_batches
 from fastsmo._models.model import KernelModel
 from fastsmo._models.reserve import stack
 from fastsmo._solvers.gram import ComputedGram
@@ -58,10 +59,15 @@ def compress(model: Any, X: Any, max_vectors: int, dtype: DTypeLike = np.float64
         raise ValueError(f"max_vectors must be a positive whole number, but is {max_vectors!r}.")
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, but is {np.dtype(dtype)}.")
-    rows, smaller = svm._rows_to_predict(rows), copy.deepcopy(svm)
+    rows, svm = svm._rows_to_predict(rows), copy.copy(svm)
+    if svm._takes_any_width:  # its vectors have nothing beyond their own width
+        rows = rows[:, : svm.n_features_in_]
+    smaller = copy.deepcopy(svm)
     with np.errstate(over="ignore"):
         fitted = replace(smaller._model, vectors=smaller._model.vectors.astype(dtype))
-    if len(fitted.support) > max_vectors or not _rounds_harmlessly(svm._model, fitted, rows):
+    if fitted.is_linear and len(fitted.intercept) <= min(max_vectors, len(fitted.support)):
+        fitted = _as_weights(svm, rows, dtype)
+    elif len(fitted.support) > max_vectors or not _rounds_harmlessly(svm._model, fitted, rows):
         with Workers(svm.n_jobs) as workers, serial_blas():
             fitted = _reduce(svm, fitted, rows, min(max_vectors, len(fitted.support)), workers)
     for name in OF_THE_OPTIMUM:
@@ -75,23 +81,38 @@ def compress(model: Any, X: Any, max_vectors: int, dtype: DTypeLike = np.float64
 
 def _rounds_harmlessly(exact: KernelModel, rounded: KernelModel, rows: Matrix) -> bool:
     probe, workers = rows[spread_evenly(rows.shape[0], 256)], Workers()
-    return bool(np.abs(exact.decide(probe, workers) - rounded.decide(probe, workers)).max() < 0.01)
+    return bool(
+        np.abs(exact.decide(probe, workers) - rounded.decide(probe, workers)).max() < 10 * exact.tol
+    )
+
+
+def _as_weights(svm: Any, rows: Matrix, dtype: DTypeLike) -> KernelModel:
+    """A linear machine is exactly one vector: its weights."""
+    model, n_classes = svm._model, len(svm.n_support_)
+    machines = np.arange(len(model.intercept))
+    labels = machines % n_classes
+    if n_classes > 2 and getattr(svm, "_paired", False):
+        labels = multiclass.class_pairs(n_classes)[0]
+    parts = model.support[machines], labels, model.coef.astype(dtype)
+    identity = sp.eye_array(len(machines), format="csr")
+    small = KernelModel(model.kernel, *parts, identity, model.intercept.copy(), model.tol)
+    if dtype != np.float64:  # the weights' rounding then counts only from the rows' middle
+        middle = Layout.of(rows).origin_row()
+        small.intercept[:] += model.weights_at(middle) - small.weights_at(middle)
+    return small
 
 
 def _reduce(svm: Any, model: KernelModel, rows: Matrix, size: int, workers: Workers) -> KernelModel:
     assert model.kernel
     n_vectors, both = len(model.support), stack([model.vectors, rows])
-    gram = ComputedGram(
-        both, Layout.of(both), replace(model.kernel, centred=False), np.float64, workers
-    )
+    layout, kernel = Layout.of(both), replace(model.kernel, centred=False)
+    gram = ComputedGram(both, layout, kernel, np.float64, workers)
     chosen = _choose(gram, svm._model, size, workers)
     n_classes = len(svm.n_support_)
     n_machines, pairs, predicted = len(model.intercept), None, np.zeros(0)
     if n_classes > 2 and getattr(svm, "_paired", False):  # a pair has its own vectors and rows
         pairs = np.column_stack(multiclass.class_pairs(n_classes))
-        predicted = np.concatenate(
-            [svm._labels(rows[span], workers) for span in svm._batches(rows.shape[0])]
-        )
+        predicted = in_batches(rows, svm._width(), lambda batch: svm._labels(batch, workers))
     coefficients, intercept = np.zeros((n_machines, len(chosen))), model.intercept.copy()
 
     def refit(machine: int) -> None:
@@ -127,7 +148,7 @@ def _least_squares(
         return coefficients, mean
     design = LandmarkDesign(gram, rows, vectors)
     penalty = np.full(
-        design.width, RIDGE * weights.mean() * min(1.0, gram.diagonal[vectors].mean())
+        design.width, RIDGE * weights.mean() * min(1.0, np.abs(gram.diagonal[vectors]).mean())
     )
     hessian = design.outer(np.arange(len(rows)), weights)
     terms = design.whitening @ solve_explicit(
@@ -146,6 +167,13 @@ def _choose(gram: ComputedGram, model: KernelModel, size: int, workers: Workers)
     candidates = spread_evenly(len(model.support), n_candidates)
     values = model.decide(gram.X[candidates], workers) - model.intercept[:, None]
     left, least = gram.diagonal[candidates], REDUNDANT * np.abs(gram.diagonal[candidates]).max()
+    squared = None
+    if not gram.kernel.is_psd:  # K Kᵀ is, and makes this a least-squares choice among K's columns
+        squared = np.empty((len(candidates), padded(len(candidates))))
+        gram.write(squared, np.arange(len(candidates)), candidates, candidates)
+        squared = squared[:, : len(candidates)]
+        values, squared = values @ squared, squared @ squared
+        left, least = squared.diagonal().copy(), REDUNDANT**1.5 * squared.diagonal().max()
     factor = np.empty((size, len(candidates)))
     chosen: list[int] = []
     while len(chosen) < size and (left > least).any():
@@ -154,7 +182,10 @@ def _choose(gram: ComputedGram, model: KernelModel, size: int, workers: Workers)
         )
         best, first = np.argsort(-gains)[: 2 * PICKS_PER_ROUND], len(chosen)
         rows = np.empty((len(best), padded(len(candidates))))
-        gram.write(rows, np.arange(len(best)), candidates[best], candidates)
+        if squared is None:
+            gram.write(rows, np.arange(len(best)), candidates[best], candidates)
+        else:
+            rows = squared[best]
         rows = rows[:, : len(candidates)] - factor[:first, best].T @ factor[:first]
         for _ in range(min(PICKS_PER_ROUND, size - first, 1 + first // 4)):
             gains = np.square(values[:, best]).sum(axis=0) / np.maximum(left[best], least)

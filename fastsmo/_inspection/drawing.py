@@ -10,10 +10,20 @@ from sklearn.base import is_classifier
 from fastsmo._inspection.pipelines import unwrap
 from fastsmo._inspection.planes import Plane
 
-# Okabe and Ito's palette, which stays distinct with any common colour blindness.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555"]
-MARKERS = "o^sDvP*"  # seven, so that 56 classes have a look of their own
+# Okabe and Ito's palette, for any common colour blindness. Its yellow is darkened to show on white.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C7A00", "#555555"]
+MARKERS = "o^sDvP*"
 MOST_IN_LEGEND = 12
+
+
+def palette(n_colours: int) -> list[str]:
+    """All different, and dark enough to show on a tint of themselves."""
+    if n_colours <= len(COLOURS):
+        return COLOURS[:n_colours]
+    from matplotlib.colors import hsv_to_rgb, to_hex
+
+    shades = cycle([(0.95, 0.55), (0.75, 0.85)])
+    return [to_hex(tuple(hsv_to_rgb([at / n_colours, *next(shades)]))) for at in range(n_colours)]
 
 
 def literal(text: Any) -> str:
@@ -32,7 +42,7 @@ def draw_regions(ax: Any, plane: Plane, svm: Any, labels: NDArray) -> NDArray:
     names = (
         [f"class {literal(c)}" for c in classes] if is_classifier(svm) else ["outlier", "inlier"]
     )
-    colours = [colour for colour, _ in zip(cycle(COLOURS), classes, strict=False)]
+    colours = palette(len(classes))
     grid, points = plane.grid(), plane.points
     regions = classes.searchsorted(plane.evaluate("predict", grid))
     values = plane.evaluate("decision_function", grid) if len(classes) == 2 else None
@@ -51,7 +61,13 @@ def draw_regions(ax: Any, plane: Plane, svm: Any, labels: NDArray) -> NDArray:
             ax.contourf(*grid, inside, [0, np.inf], colors=colour, alpha=0.18)
         name = names[at] if len(classes) <= MOST_IN_LEGEND else None
         ax.scatter(
-            *points[labels == label].T, size, colour, marker=marker, linewidths=0, label=name
+            *points[labels == label].T,
+            size,
+            colour,
+            marker=marker,
+            linewidths=0,
+            label=name,
+            zorder=3,  # above the marks of the support vectors
         )
     lines = [("boundary", [0], "-"), ("margins", [-1, 1], "--")][: 1 + is_classifier(svm)]
     for name, levels, style in lines if values is not None else []:

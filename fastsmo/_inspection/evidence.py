@@ -13,14 +13,17 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from fastsmo._estimators.validation import check_targets, check_weights
 from fastsmo._inspection.optimality import Optimality, examine
+from fastsmo._models.batches import in_batches
+from fastsmo._solvers.formulations import BOUNDARY_SHARE
 from fastsmo._solvers.gram import ComputedGram, Gram, StoredGram
 from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.gram import LinearGram
 from fastsmo._solvers.matrix import Matrix, spread_evenly
+from fastsmo._solvers.spread import median_and_spread
 from fastsmo._solvers.workers import Workers
 
 NOISE = 0.05  # of each column's standard deviation; or for sparse rows, of each value
-REGRESSION_FLIP = 0.2  # of the targets' standard deviation
+REGRESSION_FLIP = 0.15  # of the targets' spread
 KEPT_SHARES = (0.01, 0.1, 0.5)
 NOISY_ROWS, KERNEL_ROWS = 1000, 150  # enough for a share, and for eigenvalues
 
@@ -60,13 +63,23 @@ class Evidence:
             gram = ComputedGram(X, Layout.of(X), model.kernel, np.float64, workers)
         return cls(svm, X, targets, weights, gram)
 
+    @property
+    def tol(self) -> float:
+        """`tol` at the data's scale."""
+        return self.svm._model.tol / (BOUNDARY_SHARE if hasattr(self.svm, "offset_") else 1)
+
+    @cached_property
+    def target_spread(self) -> float:
+        return median_and_spread(self.targets[self.weights > 0])[1]
+
     @cached_property
     def machines(self) -> list[Optimality]:
         model, gram, results = self.svm._model, self.gram, []
         shifts = model.intercept
         if isinstance(gram, LinearGram) and gram.kernel.centred:
-            shifts = shifts + model.coef @ gram.layout.origin
+            shifts = shifts + model.weights_at(gram.layout.origin_row())
         self.values, by_row = np.full(len(self.weights), np.nan), np.zeros(len(self.weights))
+        self.indices: list[int] = []
         tasks = self.svm._tasks(self.targets, self.weights)
         for index in tasks.sizes.nonzero()[0]:
             problem = tasks.set_up(slice(index, index + 1)).whole
@@ -77,7 +90,9 @@ class Evidence:
             self.values[problem.samples] = values
             by_row[rows] = coefficients
             own, by_row[rows] = by_row[problem.samples], 0.0
-            results.append(examine(problem, own, values, shifts[index], self.svm.tol))
+            offset = problem.offset
+            results.append(examine(problem, own, values - offset, shifts[index] - offset, self.tol))
+            self.indices.append(int(index))
         return results
 
     @cached_property
@@ -113,7 +128,11 @@ class Evidence:
         used = np.unique(kept.indices)
         vectors = model.vectors[used] if model.kernel else model.vectors
         svm._model = replace(
-            model, support=model.support[used], vectors=vectors, coefficients=kept[:, used], tol=0.1
+            model,
+            support=model.support[used],
+            vectors=vectors,
+            coefficients=kept[:, used],
+            tol=100 * model.tol,
         )
         return self.score(self._predict(svm, self.X))
 
@@ -131,7 +150,7 @@ class Evidence:
         else:
             noisy += NOISE * self.column_spreads * random.normal(size=noisy.shape)
         change = np.abs(self._predict(self.svm, noisy) - self.predictions[rows])
-        least = REGRESSION_FLIP * self.targets.std() if is_regressor(self.svm) else 0
+        least = REGRESSION_FLIP * self.target_spread if is_regressor(self.svm) else 0
         return float(np.mean(change > least))
 
     @cached_property
@@ -145,7 +164,7 @@ class Evidence:
     @cached_property
     def kernel_sample(self) -> NDArray:
         rows, gram = spread_evenly(self.X.shape[0], KERNEL_ROWS), self.gram
-        if not isinstance(gram, ComputedGram):
+        if not isinstance(gram, ComputedGram | LinearGram):
             return self.X[np.ix_(rows, rows)].astype(float)
         sample = ComputedGram(self.X[rows], gram.layout, gram.kernel, np.float64, gram.workers)
         return sample.stored().matrix[:, : len(rows)]
@@ -157,7 +176,7 @@ class Evidence:
             values = svm._model.decide(rows, self.gram.workers)[0]
             return values if is_regressor(svm) else (values > 0).astype(int)
 
-        return np.concatenate([answer(X[span]) for span in svm._batches(X.shape[0])])
+        return in_batches(X, svm._width(), answer)
 
 
 def _differ(first: Matrix, second: Matrix) -> bool:

@@ -15,6 +15,8 @@ FLATTEST_KERNEL = 0.99  # mean RBF value
 LEAST_SPREAD, MOST_BOUNDED = 0.3, 0.9  # of decision values, in margins; of the support vectors
 MOST_CAPACITY = 3.0  # R²|w|² for each row: above 1, Vapnik's bound on the error says nothing
 MOST_IMBALANCE, LEAST_RECALL = 8, 0.9
+WIDEST_TUBE = 0.5  # of the targets' spread
+NORMAL_SPREAD = 1.35  # a normal distribution's interquartile range
 MOST_FLIPS = 0.1
 LEAST_EIGENVALUE = -1e-5  # of the largest; float32's rounding stays well above it
 
@@ -39,17 +41,17 @@ class Finding:
 
 
 def find_all(evidence: Evidence) -> list[Finding]:
-    checks = _convergence, _scaling, _gamma, _cost, _classes, _fragility, _definiteness
+    checks = _convergence, _scaling, _gamma, _tube, _cost, _classes, _fragility, _definiteness
     return [finding for check in checks for finding in check(evidence)]
 
 
 def _convergence(evidence: Evidence) -> Iterator[Finding]:
     svm, gap = evidence.svm, max((machine.kkt_gap for machine in evidence.machines), default=0.0)
-    if gap > 1.05 * svm.tol or svm.fit_status_:
+    if gap > 1.05 * evidence.tol or svm.fit_status_:
         yield Finding(
             "not-converged",
             f"The model is not the optimum for these rows: its KKT gap is {gap:.2g}, for "
-            f"tol={svm.tol}.",
+            f"a tolerance of {evidence.tol:.2g}.",
             "Scale the features and fit again with max_iter=-1. If the fit had sample weights, "
             "pass them here too.",
         )
@@ -100,11 +102,22 @@ def _gamma(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("gamma-too-small", message, remedy)
 
 
+def _tube(evidence: Evidence) -> Iterator[Finding]:
+    epsilon, spread = getattr(evidence.svm, "epsilon", 0), evidence.target_spread
+    if epsilon > WIDEST_TUBE * spread and np.ptp(evidence.targets):
+        yield Finding(
+            "epsilon-too-large",
+            f"At epsilon={epsilon:.3g} the tube holds most targets, whose spread is {spread:.3g}, "
+            "so the model ignores most of their variation.",
+            f"Try epsilon={spread / 10:.2g}, or scale y.",
+        )
+
+
 def _cost(evidence: Evidence) -> Iterator[Finding]:
     svm, sample = evidence.svm, evidence.kernel_sample
     if not hasattr(svm, "C"):
         return
-    scale = float(evidence.targets.std()) if is_regressor(svm) else 1.0
+    scale = evidence.target_spread / NORMAL_SPREAD if is_regressor(svm) else 1.0
     if any(
         machine.spread < LEAST_SPREAD * scale
         and machine.n_bounded > MOST_BOUNDED * (machine.n_bounded + machine.n_free)
@@ -167,13 +180,12 @@ def _fragility(evidence: Evidence) -> Iterator[Finding]:
 
 def _definiteness(evidence: Evidence) -> Iterator[Finding]:
     sample = evidence.kernel_sample
-    eigenvalues, size = np.linalg.eigvalsh((sample + sample.T) / 2), np.abs(sample).max()
-    is_skewed = np.abs(sample - sample.T).max() > -LEAST_EIGENVALUE * size
-    if is_skewed or eigenvalues[0] < LEAST_EIGENVALUE * np.abs(eigenvalues).max():
-        seen = "is not symmetric" if is_skewed else f"has an eigenvalue of {eigenvalues[0]:.2g}"
+    eigenvalues = np.linalg.eigvalsh((sample + sample.T) / 2)
+    if eigenvalues[0] < LEAST_EIGENVALUE * np.abs(eigenvalues).max():
         yield Finding(
             "kernel-not-psd",
-            f"The kernel matrix of {len(sample)} rows {seen}, so the problem may have several "
+            f"The kernel matrix of {len(sample)} rows has an eigenvalue of {eigenvalues[0]:.2g}, "
+            "so the problem may have several "
             "optima and the margin has no meaning.",
             'Use kernel="rbf", or "poly" with coef0 of 0 or more. A matrix of your own can have '
             "its negative eigenvalues set to zero.",

@@ -17,7 +17,6 @@ class Optimality(NamedTuple):
     n_too_large: int
     duality_gap: float
     squared_norm: float  # of w
-    support_share: float
     n_free: int
     n_bounded: int
     spread: float  # of the decision values
@@ -55,7 +54,6 @@ def examine(
         n_too_large=_count(np.where(is_positive, should_fall, should_rise)),
         duality_gap=float(((reach - beta) * residual).sum() * unit**2),
         squared_norm=float((coefficients * values).sum() - intercept * total * unit),
-        support_share=_count(coefficients) / len(coefficients),
         n_free=_count(coefficients) - n_bounded,
         n_bounded=n_bounded,
         spread=float(values.std()),

@@ -1,7 +1,10 @@
 """The SVM inside whatever users hand over, and the rows as it sees them."""
 
+from contextlib import suppress
+from itertools import combinations
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,6 +19,31 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
         return unwrap(model[-1], X)
     check_is_fitted(model)
     return model, X
+
+
+def feature_names(model: Any, given: Any = None) -> list:
+    """The names of the SVM's columns. `given` are those, or the ones that a pipeline takes in."""
+    model, svm = getattr(model, "best_estimator_", model), unwrap(model)[0]
+    n_features = svm.n_features_in_
+    if given is not None and len(given) == n_features:
+        return list(given)
+    names = getattr(svm, "feature_names_in_", None) if given is None else None
+    if names is None and isinstance(model, Pipeline) and len(model) > 1:
+        with suppress(AttributeError, ValueError):  # a step that cannot name its output
+            names = model[:-1].get_feature_names_out(given)
+    if names is None and given is not None:
+        raise ValueError(f"There are {len(given)} feature names for {n_features} features.")
+    return list(range(n_features) if names is None else names)
+
+
+def machine_names(svm: Any) -> list[str]:
+    """With over two classes, those that each machine tells apart, the positive one first."""
+    classes = getattr(svm, "classes_", np.zeros(0)).tolist()
+    if len(classes) <= 2:
+        return [""]
+    if getattr(svm, "_paired", False):
+        return [f"{first} against {second}" for first, second in combinations(classes, 2)]
+    return [f"{label} against the rest" for label in classes]
 
 
 def unwrap_kernel_model(model: Any, X: Any, caller: str) -> tuple[Any, Any]:

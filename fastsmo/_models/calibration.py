@@ -33,13 +33,21 @@ def deal_folds(
 @dataclass(frozen=True)
 class Calibration:
     weights: NDArray
+    counts: NDArray  # copies of a row count as one observation between them
     fold_of: NDArray
 
     @classmethod
-    def of(cls, labels: NDArray, weights: NDArray, random: np.random.RandomState) -> "Calibration":
-        rows, fold_of = np.flatnonzero(weights), np.zeros(len(labels), np.intp)
-        fold_of[rows] = deal_folds(labels[rows], N_FOLDS, random)
-        return cls(weights, fold_of)
+    def of(
+        cls, labels: NDArray, weights: NDArray, originals: NDArray, random: np.random.RandomState
+    ) -> "Calibration":
+        """`originals` are those of the rows with a weight. A copy must not train its own fold."""
+        rows, counts = np.flatnonzero(weights), np.zeros(len(labels))
+        firsts = rows[originals == np.arange(len(rows))]
+        counts[rows] = 1 / np.bincount(originals)[originals]
+        fold_of = np.zeros(len(labels), np.intp)
+        fold_of[firsts] = deal_folds(labels[firsts], N_FOLDS, random)
+        fold_of[rows] = fold_of[rows[originals]]
+        return cls(weights, counts, fold_of)
 
     def sigmoids(self, gram: Gram, solved: Solutions, settings: Settings) -> NDArray:
         """For each machine, the slope and offset that turn its decision values into logits."""
@@ -55,18 +63,26 @@ class Calibration:
                 for core, output, tol in zip(cores, outputs, tols, strict=True)
             ]
         else:
-            changes = cross_validate_batch(gram, Stack.of(*cores), outputs, tols, self.fold_of)
+            changes = cross_validate_batch(
+                gram, Stack.of(*cores), outputs, tols, self.fold_of, self.counts
+            )
         for own, near, change in zip(values, nears, changes, strict=True):
             own[near] += change
         signs = [problem.upper > 0 for problem in problems]
         weights = [self.weights[problem.samples] for problem in problems]
-        return np.array([*map(fit_sigmoid, values, signs, weights)])
+        counts = [self.counts[problem.samples] for problem in problems]
+        return np.array([*map(fit_sigmoid, values, signs, weights, counts)])
 
     def _cross_validate(
         self, gram: Gram, core: Problem, output: NDArray, settings: Settings
     ) -> NDArray:
         full = Variables(core.target, core.lower, core.upper, core.group, core.start, output)
-        folds = Folds(self.fold_of[core.samples], np.zeros(len(output)), np.zeros(1))
+        folds = Folds(
+            self.fold_of[core.samples],
+            self.counts[core.samples],
+            np.zeros(len(output)),
+            np.zeros(1),
+        )
 
         def refit(fold: int) -> None:
             lower, upper, start = np.empty((3, len(output)))

@@ -36,6 +36,8 @@ def finish(gram: Gram, problem: Problem, settings: Settings, solution: Solution)
             solution = Decomposition(gram, problem, settings).solve()
     if problem.has_margin:
         solution = _find_margin(gram, problem, settings, solution)
+    if problem.has_boundary:
+        solution = _lower_offset(problem, settings, solution)
     if solution.stop is Stop.ROUNDING and problem.is_unbounded and solution.gap > FAR_FROM_OPTIMAL:
         raise ValueError(
             "C=inf asks for a hard margin, but the data are not separable with this kernel. "
@@ -44,9 +46,20 @@ def finish(gram: Gram, problem: Problem, settings: Settings, solution: Solution)
     return solution
 
 
+def _lower_offset(problem: Problem, settings: Settings, solution: Solution) -> Solution:
+    """Puts the boundary's rows inside it, by more than `predict` can round."""
+    rounding = settings.tol * problem.tol_scale / 4
+    highest = max(-solution.levels[0], solution.output[solution.beta > 0].max())
+    offset = highest - solution.gap - rounding  # the low end of what the KKT conditions allow
+    gap, history = solution.gap + rounding, solution.history.copy()
+    history[-1, 1] = gap
+    return solution._replace(levels=np.array([-offset]), gap=gap, history=history)
+
+
 def _find_margin(gram: Gram, problem: Problem, settings: Settings, first: Solution) -> Solution:
-    scale = float(np.square(gram.sizes[problem.samples]).mean())
-    solution, least = first, NO_MARGIN * scale
+    scale = float(np.sort(gram.sizes[problem.samples])[len(problem.samples) // 2]) ** 2
+    scale = scale or float(np.square(gram.sizes[problem.samples]).mean())
+    solution, best, least = first, first, NO_MARGIN * scale
     margin = first_margin = _signed_margin(first.levels)
     if GAP_PER_MARGIN * margin > max(first.gap, least) or first.stop is not Stop.CONVERGED:
         return first
@@ -57,11 +70,13 @@ def _find_margin(gram: Gram, problem: Problem, settings: Settings, first: Soluti
         tighter = replace(settings, tol=solution.gap / 30 / problem.tol_scale, max_iter=budget)
         solution = Decomposition.resuming(gram, problem, tighter, solution).solve()
         margin = _signed_margin(solution.levels)
+        if solution.gap < best.gap and abs(margin) > least:
+            best = solution
     if solution.gap <= first.gap and margin > max(solution.gap, least):
         return solution._replace(stop=Stop.CONVERGED)
-    if abs(first_margin) <= max(least, NO_MARGIN):
+    if abs(first_margin) <= least:
         raise ValueError(
             "No margin exists at this nu: the kernel cannot tell the classes apart, so the dual "
             "coefficients would not be finite. Raise nu, or use SVC."
         )
-    return first._replace(stop=Stop.NO_MARGIN)
+    return best._replace(stop=Stop.NO_MARGIN)

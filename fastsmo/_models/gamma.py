@@ -1,39 +1,69 @@
 """gamma and the data's scale: what "scale" and "auto" mean, and what suits the rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from fastsmo._compiled.moments import variance
+from fastsmo._compiled.moments import mean_and_variance
 from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.kernel import Kernel
-from fastsmo._solvers.matrix import Matrix, read_only, spread_evenly, stored_values
+from fastsmo._solvers.matrix import (
+    Matrix,
+    narrow,
+    read_only,
+    spread_evenly,
+    stored_values,
+    used_columns,
+)
 from fastsmo._solvers.precision import overflow_error
 
 PROBE_ROWS = 512
 IDENTITY_MASS = 0.01  # with less, a row's neighbours hardly move its decision value
 
 
-def resolve_kernel(name: str, gamma: str | float, degree: int, coef0: float, X: Matrix) -> Kernel:
+class Moments(NamedTuple):
+    """Of all the values of some rows, zeros included."""
+
+    size: float
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Moments":
+        values, size = stored_values(X), X.shape[0] * X.shape[1]
+        # Any value near the mean keeps the one-pass formula accurate, and a constant X exact.
+        probe = np.sort(values[spread_evenly(len(values), 33)])
+        centre = float(probe[len(probe) // 2]) if size < 2 * len(values) else 0.0
+        return cls(float(size), *mean_and_variance(read_only(values), size - len(values), centre))
+
+    def join(self, other: "Moments") -> "Moments":
+        size, apart = self.size + other.size, other.mean - self.mean
+        share = other.size / size
+        within = (1 - share) * self.variance + share * other.variance
+        return Moments(
+            size, self.mean + share * apart, within + share * (1 - share) * apart * apart
+        )
+
+
+def resolve_kernel(
+    name: str,
+    gamma: str | float,
+    degree: int,
+    coef0: float,
+    X: Matrix,
+    moments: Moments | None = None,
+) -> Kernel:
+    """ "scale" is 1 / (features × the variance of all values), or 1 if they are all equal."""
     if name == "linear":
         return Kernel(name)
     if gamma == "auto":
         gamma = 1 / X.shape[1]
     elif gamma == "scale":
-        gamma = scale_gamma(X)
+        variance = (moments or Moments.of(X)).variance
+        gamma = 1.0 if variance <= 0 else 1 / (X.shape[1] * variance)
         if not 0 < gamma < np.inf:
             raise overflow_error(Kernel(name))
     return Kernel(name, float(gamma), int(degree), float(coef0))
-
-
-def scale_gamma(X: Matrix) -> float:
-    """1 / (features × the variance of all values), or 1 if they are all equal."""
-    values = stored_values(X)
-    n_zeros = X.shape[0] * X.shape[1] - len(values)
-    # Any value near the mean keeps the one-pass formula accurate, and a constant X exact.
-    probe = np.sort(values[spread_evenly(len(values), 33)])
-    centre = float(probe[len(probe) // 2]) if n_zeros < len(values) else 0.0
-    with np.errstate(over="ignore"):
-        spread = np.float64(variance(read_only(values), n_zeros, centre))
-        return 1.0 if spread <= 0 else float(1 / (X.shape[1] * spread))
 
 
 def natural_gamma(X: Matrix) -> float:
@@ -42,6 +72,7 @@ def natural_gamma(X: Matrix) -> float:
     if isinstance(probe, np.ndarray):
         spread = probe.var(axis=0).sum()
     else:
+        probe = narrow(probe, used_columns(probe))
         spread = np.square(probe.data).sum() / probe.shape[0] - np.square(probe.mean(axis=0)).sum()
     return float(1 / spread) if spread > 0 else 1.0
 

@@ -20,6 +20,7 @@ class Machines(NamedTuple):
     bounded: NDArray  # the support rows that are at a bound, in any machine
     n_vectors: NDArray  # from here on, for each machine
     intercepts: NDArray
+    tol_scales: NDArray  # of its decision values
     gaps: NDArray
     objectives: NDArray
     n_steps: NDArray
@@ -44,7 +45,8 @@ class Machines(NamedTuple):
             coefficients[used] / margins.repeat(n_vectors),
             whole.samples[np.abs(coefficients) == (whole.upper - whole.lower)[: len(coefficients)]],
             n_vectors,
-            solved.levels.sum(axis=1) / (whole.n_groups * margins),
+            solved.levels.sum(axis=1) / (whole.n_groups * margins) + whole.offset,
+            np.ones(n_machines) if whole.has_margin else stack.tol_scales,
             solved.gaps,
             stack.sums(solved.beta * slopes.ravel()) / margins**2,
             solved.n_steps,
@@ -58,7 +60,7 @@ class Machines(NamedTuple):
     def constant(cls, intercepts: NDArray) -> "Machines":
         size, no_rows = len(intercepts), np.zeros(0, np.intp)
         counts, zeros = np.zeros(size, np.intp), np.zeros(size)
-        figures = counts, intercepts, zeros, zeros, counts, counts, np.zeros((size, 2))
+        figures = counts, intercepts, zeros + 1, zeros, zeros, counts, counts, np.zeros((size, 2))
         return cls(no_rows, np.zeros(0), no_rows, *figures, NO_STATES, np.zeros((1, 2)))
 
     @classmethod

@@ -1,6 +1,6 @@
 """A fitted kernel model: plain arrays, and the decision values that they give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,13 +9,12 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._models.machines import Machines
+from fastsmo._models.weights import LinearWeights
 from fastsmo._solvers.expansion import Expansion
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
-from fastsmo._solvers.matrix import Matrix, as_dense
+from fastsmo._solvers.matrix import MOST_FEATURES, Matrix, with_width
 from fastsmo._solvers.workers import Workers
-
-DENSE_COEF_ENTRIES = 2**23  # up to 64 MB, a sparse linear model predicts from a dense copy
 
 
 class Trained(NamedTuple):
@@ -40,6 +39,7 @@ class KernelModel:
     coefficients: sp.csr_array
     intercept: NDArray
     tol: float  # decision values are within a quarter of this
+    origin: sp.csr_array | None = None  # one row, from which a linear kernel's vectors are measured
 
     @classmethod
     def of(cls, trained: Trained, labels: NDArray, tol: float) -> "KernelModel":
@@ -54,19 +54,29 @@ class KernelModel:
         coefficients = sp.csr_array(parts, (len(intercept), len(support)))
         coefficients.sort_indices()
         vectors = np.zeros((0, 0)) if kernel is None else X[support].astype(float, copy=False)
+        tol *= float(machines.tol_scales.min())
         model = cls(kernel, support, labels[support], vectors, coefficients, intercept, tol)
-        if kernel and layout and kernel.centred and len(layout.shifted):
-            intercept -= (model.coef * layout.origin).sum(axis=1)  # back from the solver's origin
+        return model.about(layout.origin_row()) if kernel and layout and kernel.centred else model
+
+    def about(self, origin: sp.csr_array) -> "KernelModel":
+        """This linear model, which was fitted on rows less `origin`, for the rows themselves."""
+        if origin.nnz == 0:
+            return self
+        model = replace(self, origin=origin, intercept=self.intercept.copy())
+        model.intercept[:] -= model.weights_at(origin)
         return model
+
+    def weights_at(self, row: sp.csr_array) -> NDArray:
+        return self._linear.scores(row)[0]
 
     @property
     def is_linear(self) -> bool:
         return self.kernel is not None and self.kernel.name == "linear"
 
-    @cached_property
+    @property
     def coef(self) -> Matrix:
         """The linear kernel's weights: (machines, features), sparse if the vectors are."""
-        return self.coefficients @ self.vectors
+        return self._linear.coef()
 
     def decide(self, X: Matrix, workers: Workers, *, signs_only: bool = False) -> NDArray:
         """(machines, rows). With `signs_only`, a value far from zero may be less exact."""
@@ -75,14 +85,14 @@ class KernelModel:
         elif self.kernel is None:
             sums = self.coefficients @ X[:, self.support].T
         elif self.is_linear:
-            sums = linear_scores(X, self._weights).T
+            sums = self._linear.scores(X).T
         else:
             sums = self.expansion.sums(X, workers, -self.intercept if signs_only else None)
-        return _finite(sums + self.intercept[:, None])
+        return finite(sums + self.intercept[:, None])
 
     def decide_chosen(self, X: Matrix, machines: NDArray, workers: Workers) -> NDArray:
         """For each row, the value of its own machine. Only for a built-in, non-linear kernel."""
-        return _finite(self.expansion.chosen_sums(X, machines, workers) + self.intercept[machines])
+        return finite(self.expansion.chosen_sums(X, machines, workers) + self.intercept[machines])
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -90,24 +100,21 @@ class KernelModel:
         return Expansion(self.kernel, self.vectors, self.coefficients, self.tol / 4)
 
     @cached_property
+    def widest(self) -> "KernelModel":
+        """The same model for rows with all the features that there can be. It must be sparse."""
+        return replace(self, vectors=with_width(self.vectors, MOST_FEATURES))
+
+    @cached_property
     def _by_row(self) -> NDArray:
         """One machine's coefficient for each training row, up to its last vector."""
         return np.bincount(self.support, self.coefficients.toarray()[0])
 
     @cached_property
-    def _weights(self) -> Matrix:
-        if np.prod(self.coef.shape) > DENSE_COEF_ENTRIES and sp.issparse(self.coef):
-            return sp.csr_array(self.coef.T)
-        return np.ascontiguousarray(as_dense(self.coef).T)
+    def _linear(self) -> LinearWeights:
+        return LinearWeights(self.coefficients, self.vectors, self.origin)
 
 
-def linear_scores(X: Matrix, weights: Matrix) -> NDArray:
-    """X @ weights, dense and in float64."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return _finite(as_dense(X @ weights))
-
-
-def _finite(values: NDArray) -> NDArray:
+def finite(values: NDArray) -> NDArray:
     if not np.isfinite(values).all():
         raise ValueError(
             "The decision values of these rows overflow. Scale them like the training rows."

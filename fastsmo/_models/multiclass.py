@@ -35,8 +35,8 @@ def votes(first_wins: NDArray, n_classes: int) -> NDArray:
 
 def class_scores(decisions: NDArray, n_classes: int) -> NDArray:
     """The votes, plus the summed decision values squeezed into ±1/3 so as only to break ties."""
-    confidence = incidence(n_classes) @ decisions
-    return votes(decisions >= 0, n_classes) + confidence / (3 * (np.abs(confidence) + 1))
+    confidence = np.clip(incidence(n_classes) @ decisions, -1e300, 1e300)
+    return votes(decisions >= 0, n_classes) + confidence / (np.abs(confidence) + 1) / 3
 
 
 def by_class(decisions: NDArray) -> NDArray:

@@ -1,18 +1,26 @@
 """Class probabilities from the machines' logits."""
 
+from contextlib import nullcontext
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 
 from fastsmo._models.multiclass import class_pairs
+from fastsmo._solvers.linear.blas import serial_blas
+from fastsmo._solvers.workers import Workers, cut
 
 LEAST_CHANCE = 1e-7  # keeps the coupling's system regular
-COUPLING_ENTRIES = 2**20  # of the systems that are solved at once
+COUPLING_ENTRIES = 2**17  # of the systems that are solved at once, so that they stay in cache
+FEW_CLASSES = 32  # BLAS starts no threads for these
 
 
-def probabilities(decisions: NDArray, sigmoids: NDArray, live: NDArray, paired: bool) -> NDArray:
+def probabilities(
+    decisions: NDArray, sigmoids: NDArray, live: NDArray, paired: bool, workers: Workers
+) -> NDArray:
     """(rows, classes) from (machines, rows). Classes that are not `live` had no weight."""
-    logits = decisions * sigmoids[:, :1] + sigmoids[:, 1:]
+    with np.errstate(over="ignore"):
+        logits = decisions * sigmoids[:, :1] + sigmoids[:, 1:]
     if np.count_nonzero(live) == 1:
         return np.tile(live.astype(float), (decisions.shape[1], 1))
     if len(live) == 2:
@@ -22,11 +30,15 @@ def probabilities(decisions: NDArray, sigmoids: NDArray, live: NDArray, paired: 
         chances[:, live] = softmax(log_expit(logits[live]), axis=0).T
         return chances
     first, second = class_pairs(len(live))
-    wins = np.clip(expit(logits[live[first] & live[second]]), LEAST_CHANCE, 1 - LEAST_CHANCE)
-    n_live = int(live.sum())
-    step = max(1, COUPLING_ENTRIES // n_live**2)
-    for start in range(0, len(chances), step):
-        chances[start : start + step, live] = couple(wins[:, start : start + step].T, n_live)
+    n_live, pairs = int(live.sum()), np.flatnonzero(live[first] & live[second])
+
+    def task(span: slice) -> None:
+        wins = np.clip(expit(logits[pairs, span].T), LEAST_CHANCE, 1 - LEAST_CHANCE)
+        chances[span, live] = couple(wins, n_live)
+
+    # BLAS's own threads would wait for each other in every one of these small systems.
+    with serial_blas() if n_live > FEW_CLASSES else nullcontext():
+        workers.map(task, cut(len(chances), 1 + len(chances) * n_live**2 // COUPLING_ENTRIES))
     return chances
 
 

@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 from fastsmo._compiled.feasibility import look_up
 from fastsmo._compiled.selection import DUST
 from fastsmo._models.tasks import Tasks
+from fastsmo._solvers.formulations import pour
+from fastsmo._solvers.problem import Problem
 from fastsmo._solvers.stack import Stack
 from fastsmo._solvers.tiling import weights_of
+
+FULL = 0.999  # of a ν problem's total
 
 
 class Seeds(NamedTuple):
@@ -55,6 +59,15 @@ class Trail(NamedTuple):
         return tasks._replace(set_up=set_up)
 
 
+def _with_overlap(problem: Problem, guess: NDArray) -> NDArray:
+    """A ν-regressor's tube may have no width. The rest of its total then lies on both sides."""
+    costs = problem.upper[: len(problem.samples)]
+    coefficients = problem.per_sample(guess).clip(-costs, costs)
+    rest = (np.abs(problem.start).sum() - np.abs(coefficients).sum()) / 2
+    overlap = pour(costs - np.abs(coefficients), rest)
+    return problem.variables_of(coefficients) + np.concatenate([overlap, -overlap])
+
+
 def _growth(earlier_cost: float, cost: float) -> float:
     return cost / earlier_cost if max(cost, earlier_cost) < np.inf else 1.0
 
@@ -63,17 +76,20 @@ def _seeded(stack: Stack, coefficients: NDArray, outputs: NDArray | None, growth
     whole, guess = stack.whole, stack.whole.variables_of(coefficients)
     widths = whole.upper - whole.lower
     size, growths = np.abs(guess), np.full(len(stack), growth)
-    if whole.start.any():  # a ν problem, whose total is given
-        totals = stack.sums(size)
-        growths = stack.sums(np.abs(whole.start)) / np.where(totals, totals, 1.0)
-    elif growth > 1:  # where the data are nearly separable, a higher bound changes little
+    if not whole.is_homogeneous and growth > 1:
+        # Where the data are nearly separable, a higher bound changes little.
         is_bounded = size * growth >= widths * (1 - 1e-9)
         growths[stack.sums(np.where(is_bounded, size, -size)) < 0] = 1.0
+    has_overlap = False
+    if whole.start.any():  # a ν problem, whose total is given
+        totals, wanted = stack.sums(size), stack.sums(np.abs(whole.start))
+        has_overlap = not whole.is_homogeneous and totals[0] * growth < FULL * wanted[0]
+        growths = growths if has_overlap else wanted / np.where(totals, totals, 1.0)
     factors = growths.repeat(stack.sizes)
     # A bound times the growth is the new bound only to rounding.
     size *= factors
     guess = np.copysign(np.where(np.abs(size - widths) <= DUST * size, widths, size), guess)
-    stack = stack.starting_near(guess)
+    stack = stack.starting_near(_with_overlap(whole, guess) if has_overlap else guess)
     if outputs is not None:
         stack.whole.known = whole.per_sample(guess), outputs * factors[: len(outputs)]
     return stack

@@ -34,8 +34,7 @@ class Ledger:
 
     def score(self, trial: Trial, model: Any, X: Any) -> None:
         study, start, test = self.study, time.perf_counter(), self.study.folds[trial.fold][1]
-        weights = study.score_weights
-        given = {} if weights is None else {"sample_weight": weights[test]}
+        given = study.sliced(study.score_params, test)
         trial.test_scores = study.scorer(model, X, _safe_indexing(study.y, test), **given)
         trial.score_time += time.perf_counter() - start
         trial.converged = not getattr(last_step(model), "fit_status_", 0)

@@ -31,7 +31,7 @@ class Matrices:
         """The matrix for all the problems to come, which have these numbers of variables."""
         self._n_to_come, self._n_made = self._n_to_come - 1, self._n_made + 1
         gram = gram_for(self.X, self.layout, kernel, sizes, tol, self.workers)
-        size = gram.bytes_to_store()
+        size = gram.bytes_to_store() if type(gram) is ComputedGram else 0
         has_enough = self._n_made >= 2 * self.workers.n_threads  # each holds a copy of X
         is_wanted = type(gram) is ComputedGram and gram.is_dear
         if not is_wanted or size > self.bytes_left:

@@ -5,11 +5,12 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
 from fastsmo._estimators.kernel_base import KernelSVM
-from fastsmo._estimators.predictor import BATCH_VALUES
+from fastsmo._models.batches import BATCH_VALUES
 from fastsmo._models.machines import NO_STATES, Machines
 from fastsmo._models.model import Trained
 from fastsmo._models.progress import Progress
@@ -79,8 +80,13 @@ class Path:
         if self.ledger.study.scorer_only_predicts:
             take_sums(svm, machines)
         else:
-            layout = self.matrices.layout
-            svm._publish(Trained(self.rows.X, fit.kernel, layout, targets, weights, machines))
+            train, place_of = self.rows.folds[fit.trial.fold][0], np.empty(len(weights), np.intp)
+            place_of[train], X = np.arange(len(train)), self.rows.X[train]
+            own = machines._replace(
+                support=place_of[machines.support], bounded=place_of[machines.bounded]
+            )
+            svm.shape_fit_, layout = X.shape, self.matrices.layout
+            svm._publish(Trained(X, fit.kernel, layout, targets[train], weights[train], own))
         fit.trial.fit_time = time.perf_counter() - start
         return _Solved(fit.trial, svm, machines)
 

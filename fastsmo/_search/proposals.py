@@ -11,11 +11,13 @@ from sklearn.utils import _safe_indexing
 from fastsmo._estimators.validation import find_classes
 from fastsmo._models.gamma import natural_gamma
 from fastsmo._search.study import Study, last_step, prefix_of
+from fastsmo._solvers.spread import median_and_spread
 
 COSTS = (0.1, 1.0, 10.0, 100.0)  # times the targets' spread
 GAMMAS = (1 / 16, 1 / 4, 1.0, 4.0)  # times the natural gamma
 NUS = (0.9, 0.5, 0.2, 0.07)  # times the largest that is feasible
 FINE_STEPS = {"C": 10**0.5, "gamma": 2.0, "nu": 1.5}  # about half of each coarse step
+DEFAULT_EPSILON = 0.1
 FINE_ROUNDS = 3  # each moves on from the best so far, so the search can leave the coarse range
 
 
@@ -31,16 +33,20 @@ class Proposals:
                 X = model[:-1].fit_transform(X, y)
             self.gamma = natural_gamma(self.svm._training_rows(X))
         self.cost, self.largest_nu = 1.0, 1.0
+        self.fixed: dict[str, list] = {}
         if hasattr(self.svm, "class_weight"):
             counts = np.bincount(find_classes(y)[1])
             self.largest_nu = 2 * counts.min() / (counts.min() + counts.max())
         else:
-            self.cost = float(np.std(y.astype(float))) or 1.0
+            self.cost = median_and_spread(y.astype(float))[1]
+            epsilon = getattr(self.svm, "epsilon", 0)
+            if epsilon == DEFAULT_EPSILON or epsilon > self.cost / 2:
+                self.fixed = {"epsilon": [DEFAULT_EPSILON * self.cost]}
 
     def coarse(self) -> list[dict[str, Any]]:
         def strengths(scale: float) -> dict[str, list]:
             if hasattr(self.svm, "C"):
-                return {"C": [cost * self.cost * scale for cost in COSTS]}
+                return {"C": [cost * self.cost * scale for cost in COSTS]} | self.fixed
             return {"nu": [nu * self.largest_nu for nu in NUS]}
 
         if self.gamma is None:

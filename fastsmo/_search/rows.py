@@ -21,11 +21,13 @@ class SharedRows(NamedTuple):
     facts: dict[str, Any]  # what validation has learned of them
     folds: dict[int, tuple[NDArray, NDArray]]  # places in X
     steps: list[tuple[str, Any]]  # a pipeline's, with the earlier ones fitted
+    weights: Any  # of the study's rows
 
     @classmethod
     def of(cls, study: Study, fold: int, model: Any) -> "SharedRows":
         """All folds' rows; or that one's, if a pipeline's earlier steps learn from it."""
         svm, steps = last_step(model := clone(model)), getattr(model, "steps", [])
+        weights = study.weights_for(model)[1]
         X, folds, before = study.X, dict(enumerate(study.folds)), set(vars(svm))
         if len(steps) > 1:
             (train, test), earlier = folds[fold], model[:-1]
@@ -38,7 +40,8 @@ class SharedRows(NamedTuple):
             steps = [*earlier.steps, steps[-1]]
         else:
             X = svm._training_rows(X)
-        return cls(study, X, {k: v for k, v in vars(svm).items() if k not in before}, folds, steps)
+        facts = {name: value for name, value in vars(svm).items() if name not in before}
+        return cls(study, X, facts, folds, steps, weights)
 
     def sorted_by_class(self) -> "SharedRows":
         """In order of class and then of fold, a pair of classes reads runs of the matrix."""
@@ -56,7 +59,7 @@ class SharedRows(NamedTuple):
         """Shows `svm` the fold's targets. Returns all rows' targets, and weights: 0 outside it."""
         study, own, n_rows = self.study, self.folds[fold][0], self.X.shape[0]
         train = study.folds[fold][0]
-        weights = None if study.weights is None else study.weights[train]
+        weights = study.sliced({"weights": self.weights}, train)["weights"]
         weights = validation.check_weights(weights, len(own))
         svm.__dict__.update(self.facts)
         own_targets = svm._learn_targets(_safe_indexing(study.y, train), weights)

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import _num_samples
+from sklearn.utils.validation import _check_method_params, _num_samples
 
 from fastsmo._estimators import validation
 from fastsmo._estimators.classifier_base import KernelClassifier
@@ -45,7 +46,8 @@ class SVMSearchCV(BaseSearchCV):
         Earlier steps are fitted on each fold's training rows.
     param_grid : dict or list of dicts, default=None
         The values to try, as for `GridSearchCV`. With None, the search chooses between the RBF and
-        the linear kernel, and finds gamma and C (nu for `NuSVC`), from coarse to fine.
+        the linear kernel, and finds gamma and C (nu for `NuSVC`), from coarse to fine. An
+        `epsilon` that is the default, or too wide, becomes a tenth of the targets' spread.
     cv : int, splitter or iterable, default=5
         The folds.
     scoring : str, callable, list or dict, default=None
@@ -102,9 +104,6 @@ class SVMSearchCV(BaseSearchCV):
         self,
         X: Any,
         y: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """Try every candidate on every fold, and refit the best.
@@ -113,12 +112,10 @@ class SVMSearchCV(BaseSearchCV):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
-        groups : array-like of shape (n_samples,), default=None
-            For a splitter that keeps groups together.
-        sample_weight : array-like of shape (n_samples,), default=None
-            For the SVM, and for the scorer where `GridSearchCV` would pass them on.
         **params
-            Only a pipeline's ``<last step>__sample_weight``, which the scorer does not get.
+            Passed on as `GridSearchCV` does, with or without metadata routing: `groups` to the
+            splitter, and `sample_weight` or any other to the estimator and the scorer. Without
+            routing, a pipeline's `sample_weight` goes to its last step.
 
         Returns
         -------
@@ -127,7 +124,7 @@ class SVMSearchCV(BaseSearchCV):
         validation.check_parameters(self)
         with validation.all_or_nothing(self):
             scorer, metric = self._get_scorers()
-            study = self._study(X, y, groups, sample_weight, params, scorer)
+            study = self._study(X, y, params, scorer)
             self.n_splits_, self.scorer_ = len(study.folds), getattr(scorer, "_scorers", scorer)
             with Progress(self.verbose, type(self).__name__, 0, "fit") as progress:
                 trials = self._search(study, progress)
@@ -142,28 +139,33 @@ class SVMSearchCV(BaseSearchCV):
                 self._choose(study, trials, metric)
         return self
 
-    def _study(self, X: Any, y: Any, groups: Any, weights: Any, params: dict, scorer: Any) -> Study:
+    def _study(self, X: Any, y: Any, params: dict, scorer: Any) -> Study:
         svm = last_step(self.estimator)
         if not isinstance(svm, KernelClassifier | KernelRegressor):
             raise ValueError(
                 "SVMSearchCV needs fastsmo's SVC, NuSVC, SVR or NuSVR, or a Pipeline that ends in "
                 f"one, but got {type(svm).__module__}.{type(svm).__name__}. Use GridSearchCV."
             )
-        routed = self._get_routed_params_for_fit({"groups": groups, "sample_weight": weights})
-        weights = params.pop(f"{prefix_of(self.estimator)}sample_weight", weights)
-        if params:
-            raise ValueError(f"SVMSearchCV cannot pass on {sorted(params)}. Use GridSearchCV.")
-        X, y, groups, weights = indexable(X, y, groups, weights)
+        X, y = indexable(X, y)
         validation.check_targets(self, y, _num_samples(X), None)
-        weights = None if weights is None else np.asarray(weights, float)
+        routed = self._get_routed_params_for_fit(_check_method_params(X, params))
+        fit_params = dict(routed.estimator.fit)
+        if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
+            fit_params[f"{prefix_of(self.estimator)}sample_weight"] = fit_params.pop(
+                "sample_weight"
+            )
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        folds = [tuple(map(_indices, fold)) for fold in splitter.split(X, y, groups)]
+        folds = [
+            tuple(map(_indices, fold)) for fold in splitter.split(X, y, **routed.splitter.split)
+        ]
         if not folds:
             raise ValueError("cv gave no folds. An iterator can be used only once.")
         is_named = all(isinstance(one, str | None) for one in _listed(self.scoring))
-        score_weights = weights if "sample_weight" in routed.scorer.score else None
+        score_params = dict(routed.scorer.score)
         n_jobs = self.n_jobs or svm.n_jobs
-        return Study(self.estimator, X, y, weights, folds, scorer, score_weights, is_named, n_jobs)  # type: ignore[arg-type]
+        return Study(
+            self.estimator, X, y, fit_params, folds, scorer, score_params, is_named, n_jobs
+        )  # type: ignore[arg-type]
 
     def _search(self, study: Study, progress: Progress) -> list[Trial]:
         if self.param_grid is not None:
@@ -213,9 +215,9 @@ class SVMSearchCV(BaseSearchCV):
             )
         if self.refit:
             start, best = time.perf_counter(), study.model_for(self.best_params_)
-            svm, given = last_step(best), {f"{prefix_of(best)}sample_weight": study.weights}
+            svm = last_step(best)
             own, svm.n_jobs = svm.n_jobs, study.n_jobs
-            self.best_estimator_ = best.fit(study.X, study.y, **given)
+            self.best_estimator_ = best.fit(study.X, study.y, **study.fit_params)
             svm.n_jobs, self.refit_time_ = own, time.perf_counter() - start
             self.__dict__.pop("feature_names_in_", None)
             if hasattr(best, "feature_names_in_"):

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.validation import _check_method_params
 
 Item = TypeVar("Item")
 ALONG_PATH = ("C", "nu")  # candidates that differ only in these seed each other
@@ -37,12 +40,29 @@ class Study:
     estimator: Any
     X: Any
     y: Any
-    weights: NDArray | None
+    fit_params: dict[str, Any]
     folds: list[tuple[NDArray, NDArray]]
     scorer: Callable[..., Any]
-    score_weights: NDArray | None
+    score_params: dict[str, Any]
     scorer_only_predicts: bool  # it looks at neither the rows nor the fitted attributes
     n_jobs: int | None
+
+    def weights_for(self, model: Any) -> tuple[bool, Any]:
+        """Whether the only fit parameter, if any, is the SVM's `sample_weight`; and its value."""
+        given = {name: value for name, value in self.fit_params.items() if value is not None}
+        if isinstance(model, Pipeline) and get_config()["enable_metadata_routing"]:
+            routed = process_routing(model, "fit", **given)
+            steps = [name for name, step in model.steps[:-1] if step not in (None, "passthrough")]
+            if any(any(routed[name].values()) for name in steps):
+                return False, None
+            given = dict(routed[model.steps[-1][0]]["fit"])
+        else:
+            given = {name.removeprefix(prefix_of(model)): value for name, value in given.items()}
+        weights = given.pop("sample_weight", None)
+        return not given, weights
+
+    def sliced(self, params: dict[str, Any], rows: NDArray) -> dict[str, Any]:
+        return _check_method_params(self.X, params, rows) if params else {}
 
     def model_for(self, params: dict[str, Any]) -> Any:
         return clone(self.estimator).set_params(**clone(params, safe=False))

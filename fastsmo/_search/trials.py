@@ -17,8 +17,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import _safe_split
 
 from fastsmo._estimators import validation
+from fastsmo._estimators.classifiers import SVC, NuSVC
 from fastsmo._estimators.kernel_base import KernelSVM
+from fastsmo._estimators.regressors import SVR, NuSVR
 from fastsmo._models.progress import Progress
+from fastsmo._models.training import limit_blocks
 from fastsmo._search.ledger import Ledger
 from fastsmo._search.matrices import Matrices
 from fastsmo._search.path import Fit, Path
@@ -31,7 +34,7 @@ from fastsmo._solvers.workers import Workers
 def run_trials(study: Study, trials: list[Trial], progress: Progress | None = None) -> list[Trial]:
     """Fills in the trials."""
     with Workers(study.n_jobs) as workers, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solver terminated|No margin|The RBF kernel is")
+        warnings.filterwarnings("ignore", "Solver terminated|No margin|The RBF kernel is|epsilon=")
         ledger = Ledger(study, workers, progress or Progress())
         pairs = []
         for own in grouped(trials, lambda trial: identity(trial.params)):
@@ -49,14 +52,16 @@ def run_trials(study: Study, trials: list[Trial], progress: Progress | None = No
 def _rows_key(trial: Trial, model: Any, study: Study) -> Hashable:
     """Equal where the SVM sees the same rows, and None where nothing can be shared."""
     svm = last_step(model)
-    # A subclass of Pipeline may resample its rows, and so has to run its own fit.
-    is_plain = model is svm or type(model) is Pipeline
-    if not (is_plain and isinstance(svm, KernelSVM) and _has_one_optimum(svm)):
+    # A subclass may resample or reweight its rows, and so has to run its own fit.
+    is_plain = (model is svm or type(model) is Pipeline) and type(svm) in (SVC, NuSVC, SVR, NuSVR)
+    if not (is_plain and _has_one_optimum(svm) and study.weights_for(model)[0]):
         return None
     train = study.folds[trial.fold][0]
     # The folds behind probabilities follow the rows' order, which sharing would undo.
     if getattr(svm, "probability", False) and (train[1:] <= train[:-1]).any():
         return None
+    if not study.scorer_only_predicts and np.bincount(train).max() > 1:
+        return None  # a scorer could tell a row that is listed twice from one of twice the weight
     earlier = {k: v for k, v in trial.params.items() if not k.startswith(prefix_of(model))}
     return () if model is svm else (trial.fold, identity(earlier))
 
@@ -71,8 +76,7 @@ def _has_one_optimum(svm: KernelSVM) -> bool:
 def _fit_alone(trial: Trial, ledger: Ledger) -> None:
     study, start, (train, test) = ledger.study, time.perf_counter(), ledger.study.folds[trial.fold]
     model = study.model_for(trial.params)
-    name = f"{prefix_of(model)}sample_weight"
-    given = {} if study.weights is None else {name: study.weights[train]}
+    given = study.sliced(study.fit_params, train)
     model.fit(*_safe_split(model, study.X, study.y, train), **given)
     trial.fit_time = time.perf_counter() - start
     ledger.score(trial, model, _safe_split(model, study.X, study.y, test, train)[0])
@@ -96,6 +100,9 @@ def _share_rows(group: list[tuple[Trial, Any]], ledger: Ledger) -> None:
             own = waiting.pop()
             trials = [fit.trial for fit in own]
             paths += ledger.attempt(trials, _paths, own, len(group), rows, matrices, ledger) or []
+        limit_blocks(
+            ledger.workers, 2 * rows.X.shape[0], matrices.bytes_left + matrices.n_bytes / 4
+        )
         ledger.workers.map(Path.follow, paths)
 
 

@@ -22,33 +22,47 @@ STEPS_PER_VARIABLE, EXTRA_STEPS = 4, 500
 def solve_batch(gram: Gram, stack: Stack, settings: Settings) -> Solutions:
     """`gram` is float64, and its rows are not dear. Unfinished problems stop with MAX_ITER."""
     tols = settings.tol * stack.tol_scales
-    batch, space = _lay_out(gram, stack, AIM * tols)
-    if settings.max_iter >= 0:
-        np.minimum(batch.max_steps, settings.max_iter, out=batch.max_steps)
-    levels = np.empty((len(stack), len(space.extremes)))
+    levels = np.empty((len(stack), stack.whole.n_groups))
     histories = np.empty((len(stack), N_STAGES + 1, 2))
-    source = gram.source_for_any(len(space.counting))
-    settle_all(batch, gram.diagonal, source, space, levels, histories)
+    with gram.workers.workspace():
+        batch, space = _lay_out(gram, stack, AIM * tols)
+        if settings.max_iter >= 0:
+            np.minimum(batch.max_steps, settings.max_iter, out=batch.max_steps)
+        source = gram.source_for_any(len(space.counting))
+        settle_all(batch, gram.diagonal, source, space, levels, histories)
 
     beta, output = batch.variables.beta, batch.variables.output
     n_steps, gaps = histories[:, -1, 0].astype(np.intp), histories[:, -1, 1].copy()
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = stack.sums(np.abs(beta) * gram.sizes[batch.members])
         noise = sizes * np.maximum.reduceat(gram.units[batch.members], stack.starts[:-1])
-    stops = np.where(gaps + noise <= tols, Stop.CONVERGED.value, Stop.MAX_ITER.value)
+    gaps += noise
+    histories[:, -1, 1] = gaps
+    stops = np.where(gaps <= tols, Stop.CONVERGED.value, Stop.MAX_ITER.value)
     return Solutions(stack, beta, output, levels, gaps, n_steps, stops, list(histories))
 
 
 def cross_validate_batch(
-    gram: Gram, stack: Stack, outputs: Sequence[NDArray], tols: NDArray, fold_of: NDArray
+    gram: Gram,
+    stack: Stack,
+    outputs: Sequence[NDArray],
+    tols: NDArray,
+    fold_of: NDArray,
+    counts: NDArray,
 ) -> list[NDArray]:
     """For solved classifiers: how each sample's value changes when its fold is left out."""
-    batch, space = _lay_out(gram, stack, tols)
-    np.concatenate(outputs, out=batch.variables.output)
-    folds = Folds(fold_of[batch.members], np.zeros(len(batch.members)), np.zeros(1))
-    source, scratch = gram.source_for_any(len(space.counting)), np.empty((6, len(space.counting)))
-    batch.max_steps[:] *= 10  # nothing will finish them afterwards
-    cross_validate_all(batch, gram.diagonal, source, space, folds, scratch, np.empty((2, 2)))
+    with gram.workers.workspace():
+        batch, space = _lay_out(gram, stack, tols)
+        np.concatenate(outputs, out=batch.variables.output)
+        folds = Folds(
+            fold_of[batch.members], counts[batch.members], np.zeros(len(batch.members)), np.zeros(1)
+        )
+        source, scratch = (
+            gram.source_for_any(len(space.counting)),
+            np.empty((6, len(space.counting))),
+        )
+        batch.max_steps[:] *= 10  # nothing will finish them afterwards
+        cross_validate_all(batch, gram.diagonal, source, space, folds, scratch, np.empty((2, 2)))
     return np.split(folds.changes, batch.starts[1:-1])
 
 

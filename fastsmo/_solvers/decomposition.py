@@ -27,6 +27,8 @@ BLOCK_AIM = 0.98  # the same within a block, so that a violation seen outside is
 RUNAWAY = 1e100  # a β this large has overflowed in all but name
 MOST_CORRECTIONS = 6  # after this many, float32 is too coarse for the problem
 MOST_NOISE = 0.01  # and so it is where its rounding is this share of the outputs
+MOST_ATTEMPTS = 3  # in float64, to make room for rounding within `tol`
+MOST_DRIFT = 0.01  # of `tol`; outputs whose updates may have rounded by more are computed afresh
 RUNAWAY_NOISE = 1e-4  # without bounds, β is on its way to infinity once it rounds this much
 # With no `max_iter`, a fit still ends: after this many steps for each sample, or in all.
 STEPS_PER_SAMPLE, FEWEST_STEPS = 5000, 10**7
@@ -44,7 +46,7 @@ class Settings:
 
 
 def with_cache(gram: Gram, samples: NDArray, n_bytes: float) -> Gram:
-    if isinstance(gram, ComputedGram) and gram.is_dear and gram.is_cached:
+    if isinstance(gram, ComputedGram) and gram.is_dear:
         return RowCache(gram, samples, n_bytes)
     return gram
 
@@ -66,6 +68,12 @@ class Decomposition:
         if settings.max_iter < 0:
             self.max_steps = max(FEWEST_STEPS, STEPS_PER_SAMPLE * n_samples)
         self._use(gram, problem.known)
+        if (cold := problem.cold_start) is not None:  # a guess can be far worse than none
+            with np.errstate(over="ignore", invalid="ignore"):
+                loss = problem.per_sample(beta) @ output / 2 - problem.target @ (beta - cold)
+            if not loss <= 0:
+                beta[:], self.problem = cold, replace(problem, start=cold)
+                self._use(self.gram, None)
 
     @classmethod
     def resuming(
@@ -82,28 +90,28 @@ class Decomposition:
             if not self._noise() < self._scale():  # rounding has led β astray
                 self.variables.beta[:] = self.problem.start
             self._use(self.gram.in_double(), None)
-        stop = self._descend()
-        if stop is Stop.CONVERGED and self._extreme_gap() > self.tol:
-            stop = self._descend()  # β was larger on the way, and its noise had raised the goal
-        if stop is Stop.CONVERGED and max(self._extreme_gap(), self._noise()) > self.tol:
-            stop = Stop.ROUNDING
-        return self._solution(stop)
+        return self._solution(self._descend_in_double())
 
     def _use(self, gram: Gram, known: tuple[NDArray, NDArray] | None) -> None:
         """Starts on `gram` from the present β, with all samples active and up to date."""
-        problem, output = self.problem, self.variables.output
+        problem = self.problem
         self.gram = with_cache(gram, problem.samples, self.settings.cache_bytes)
         self.shrinker = Shrinker(problem, self.variables)
         self.chooser = Chooser(self.gram, self.shrinker)
         self.verifier = Verifier(self.gram, problem, self.variables)
+        self._restart_outputs(known)
+
+    def _restart_outputs(self, known: tuple[NDArray, NDArray] | None) -> None:
+        problem, output = self.problem, self.variables.output
         coefficients, output[:] = known or (0.0, 0.0)
+        self._peak = max(np.abs(self.variables.beta).max(), np.abs(coefficients).max())
         change = problem.per_sample(self.variables.beta) - coefficients
         self._update(movers := change.nonzero()[0], change[movers], np.arange(len(output)))
 
     def _descend_and_correct(self) -> Stop | None:
         """Solves in float32, checked in float64. None if float32 is too coarse for the problem."""
         for _ in range(MOST_CORRECTIONS):
-            stop = self._descend()
+            stop = self._descend(AIM * self.tol)
             if stop is Stop.ROUNDING or not self._noise() < MOST_NOISE * self._scale():
                 break
             gap = self._verified_gap() if self.settings.verified else 0.0
@@ -111,13 +119,29 @@ class Decomposition:
                 return stop
         return None
 
+    def _descend_in_double(self) -> Stop:
+        """Solves on until the gap and its rounding together are within `tol`, if they can be."""
+        goal, verifier = AIM * self.tol, self.verifier
+        for _ in range(MOST_ATTEMPTS):
+            stop = self._descend(goal)
+            n_terms = len(self.history) * len(self.problem.samples)
+            with np.errstate(over="ignore"):
+                drift = verifier.units.max() * verifier.sizes.max() * self._peak * n_terms**0.5
+            if drift > MOST_DRIFT * self.tol:
+                self._restart_outputs(None)
+            if (gap := verifier.largest_gap()) <= self.tol or stop is not Stop.CONVERGED:
+                return stop
+            if (room := self.tol - (gap - max(0.0, self._gap()))) > 0:
+                goal = min(goal, room / 2)
+        return Stop.ROUNDING
+
     def _scale(self) -> float:
         """The size of the outputs that matter."""
         return float(np.ptp(self.problem.target) or np.abs(self.variables.output).max())
 
-    def _descend(self) -> Stop:
-        """Solves blocks until all samples are within `tol`, as far as this precision can tell."""
-        goal, stop = AIM * self.tol, Stop.CONVERGED
+    def _descend(self, goal: float) -> Stop:
+        """Solves blocks until all samples are within `goal`, as far as this precision can tell."""
+        stop = Stop.CONVERGED
         while True:
             self.gram.workers.check()
             gap = self._gap()
@@ -150,28 +174,34 @@ class Decomposition:
         members, share = self.chooser.choose(self.extremes)
         before, tol = beta[members], BLOCK_AIM * max(goal, share * gap)
         levels, most = middles(self.extremes), self.max_steps - self.n_steps
-        n_steps, rows = solve_block(self.gram, problem, self.variables, members, levels, tol, most)
-        self.n_steps += n_steps
-        after = beta[members]
-        moved = after != before
-        if not (np.abs(after).max() < RUNAWAY and moved.any()):
-            beta[members] = before
-            return False
+        with self.gram.workers.workspace():
+            n_steps, rows = solve_block(
+                self.gram, problem, self.variables, members, levels, tol, most
+            )
+            self.n_steps += n_steps
+            after = beta[members]
+            moved = after != before
+            if not ((peak := np.abs(after).max()) < RUNAWAY and moved.any()):
+                beta[members] = before
+                return False
+            own, change = members % len(problem.samples), after[moved] - before[moved]
+            stale = (
+                self.shrinker.active if rows is None else self._update_own(own, rows, moved, change)
+            )
+        self._peak = max(self._peak, peak)
         self.chooser.learn(members, moved)
-        self._update_from_block(members, rows, moved, after[moved] - before[moved])
+        self._update(own[moved], change, stale)
         return True
 
-    def _update_from_block(
-        self, members: NDArray, rows: BlockRows | None, moved: NDArray, change: NDArray
-    ) -> None:
-        stale, own = self.shrinker.active, members % len(self.problem.samples)
-        if rows is not None:
-            sums, is_stale = np.zeros(len(own)), np.ones(len(self.problem.samples), bool)
-            add_rows(read_only(rows.matrix), rows.place_of[:-1][moved], change, sums, 0, len(sums))
-            self.variables.output[own] += sums  # a sample that is listed twice gets it once
-            is_stale[own] = False
-            stale = stale[is_stale[stale]]
-        self._update(own[moved], change, stale)
+    def _update_own(
+        self, own: NDArray, rows: BlockRows, moved: NDArray, change: NDArray
+    ) -> NDArray:
+        """Updates a block's outputs from its own rows. Returns the other active samples."""
+        sums, is_stale = np.zeros(len(own)), np.ones(len(self.problem.samples), bool)
+        add_rows(read_only(rows.matrix), rows.place_of[:-1][moved], change, sums, 0, len(sums))
+        self.variables.output[own] += sums  # a sample that is listed twice gets it once
+        is_stale[own] = False
+        return self.shrinker.active[is_stale[self.shrinker.active]]
 
     def _update(self, movers: NDArray, change: NDArray, stale: NDArray) -> None:
         """Brings the `stale` outputs up to date, after the samples `movers` changed by `change`."""
@@ -190,10 +220,6 @@ class Decomposition:
         )
         self.extremes[:, TOP] = found[..., TOP].max(axis=0)
         self.extremes[:, BOTTOM] = found[..., BOTTOM].min(axis=0)
-        return self._extreme_gap()
-
-    def _extreme_gap(self) -> float:
-        """The gap, as it was last found."""
         return max(top - bottom for top, bottom in self.extremes.tolist())
 
     def _noise(self) -> float:
@@ -207,7 +233,8 @@ class Decomposition:
         return gap
 
     def _solution(self, stop: Stop) -> Solution:
-        gap, beta, output = max(0.0, self._gap()), self.variables.beta, self.variables.output
+        self._gap()
+        gap, beta, output = self.verifier.largest_gap(), self.variables.beta, self.variables.output
         levels = np.empty(len(self.extremes))
         history = np.array([*self.history, (self.n_steps, gap)])
         find_levels(self.variables, self.extremes, levels)

@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.panels import Panel, pack
 from fastsmo._compiled.samples import Rows
-from fastsmo._compiled.tiles import fill_tile
+from fastsmo._compiled.tiles import Weights, fill_tile
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
-from fastsmo._solvers.matrix import Matrix, rows_of
+from fastsmo._solvers.matrix import Matrix
 from fastsmo._solvers.precision import error_norm, suits_single
 from fastsmo._solvers.tiling import Tiling, one_output, padded, weights_of
-from fastsmo._solvers.workers import Workers
+from fastsmo._solvers.workers import Workers, cut
 
 FEW_VECTORS = 256  # float32 would save less than its checks cost
 FEW_ROWS = 12  # these would leave most of a strip's lanes empty, so the vectors take the lanes
+PIECE_TERMS = 2**19  # coefficients that are copied at a time
 PANEL_BYTES = 2**26  # of packed vectors, kept for that purpose
 
 
@@ -27,7 +28,7 @@ class _Encoded:
 
     def __init__(self, encoder: Encoder, vectors: Matrix, workers: Workers) -> None:
         self.tiling, self.everything = Tiling(encoder), np.arange(vectors.shape[0])
-        self.samples = encoder(rows_of(vectors), self.everything, workers)
+        self.samples = encoder(encoder.layout.rows(vectors), self.everything, workers)
         n_bytes = len(self.everything) * self.tiling.column_bytes
         self.has_panel = encoder.layout.is_full or n_bytes <= PANEL_BYTES
 
@@ -50,14 +51,13 @@ class Expansion:
     ) -> None:
         self.kernel, self.vectors, self.coefficients = kernel, vectors, coefficients
         self.tolerance = tolerance
-        self.weights = weights_of(coefficients)
         self._encoded: dict[type, _Encoded] = {}
 
     def sums(self, X: Matrix, workers: Workers, thresholds: NDArray | None = None) -> NDArray:
         """(outputs, rows). Given `thresholds`, a sum need only be on the right side of its own."""
-        rows, todo = rows_of(X), np.arange(X.shape[0])
         if self.vectors.shape[0] == 0:
-            return np.zeros((self.coefficients.shape[0], len(todo)))
+            return np.zeros((self.coefficients.shape[0], X.shape[0]))
+        rows, todo = self.layout.rows(X), np.arange(X.shape[0])
         error = self._single_error(workers)
         if error is None or (thresholds is None and error[1] > self.tolerance):
             return self._weigh(np.float64, rows, todo, workers)[0]
@@ -74,7 +74,8 @@ class Expansion:
 
     def chosen_sums(self, X: Matrix, outputs: NDArray, workers: Workers) -> NDArray:
         """For each row, the sum of its own output alone, in float64."""
-        encoded, rows, sums = self._in(np.float64, workers), rows_of(X), np.empty(len(outputs))
+        encoded, rows = self._in(np.float64, workers), self.layout.rows(X)
+        sums = np.empty(len(outputs))
 
         def task(output: int) -> None:
             own, terms = np.flatnonzero(outputs == output), slice(*self.weights.starts[output:][:2])
@@ -89,6 +90,10 @@ class Expansion:
     @cached_property
     def layout(self) -> Layout:
         return Layout.of(self.vectors)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return weights_of(self.coefficients)
 
     @cached_property
     def _mixing(self) -> Matrix:
@@ -110,8 +115,11 @@ class Expansion:
                 encoded = self._in(np.float32, workers)
                 sizes, units = encoded.tiling.encoder.rounding(encoded.samples)
                 if suits_single(sizes, units):
-                    values, positions, starts = self.weights
-                    squares = self.coefficients.power(2) @ np.square(sizes)
+                    matrix = self.coefficients
+                    values, positions, starts = matrix.data, matrix.indices, matrix.indptr
+                    runs = cut(matrix.shape[0], 1 + matrix.nnz // PIECE_TERMS)
+                    parts = (matrix[run] if len(runs) > 1 else matrix for run in runs)
+                    squares = np.concatenate([part.power(2) @ np.square(sizes) for part in parts])
                     norm = max(
                         error_norm(values[a:b], sizes[positions[a:b]], units[positions[a:b]])
                         for a, b in (starts[output:][:2] for output in np.argsort(squares)[-8:])
@@ -126,10 +134,15 @@ class Expansion:
         """The sums for the `chosen` rows, and those rows' rounding units."""
         encoded = self._in(dtype, workers)
         tiling, vectors, everything = encoded.tiling, encoded.samples, encoded.everything
-        if len(chosen) > FEW_ROWS or not encoded.has_panel:
+        has_many_outputs = self.coefficients.shape[0] > len(everything)
+        if len(chosen) > FEW_ROWS or not (encoded.has_panel or has_many_outputs):
             return tiling.weigh_matrix(self.weights, vectors, everything, rows, chosen, workers)
         samples, positions = tiling.encoder(rows, chosen, workers), np.arange(len(chosen))
-        tile: NDArray = np.empty(len(chosen) * padded(len(everything), tiling.lanes), dtype)
-        fill_tile(tiling.function, samples, positions, vectors, everything, encoded.panel, tile)
-        values = tile.reshape(len(chosen), -1)[:, : len(everything)]
+        tile: NDArray = np.empty((len(chosen), padded(len(everything), tiling.lanes)), dtype)
+        if encoded.has_panel:
+            panel = encoded.panel
+            fill_tile(tiling.function, samples, positions, vectors, everything, panel, tile.ravel())
+        else:
+            tiling.write(tile, positions, samples, positions, everything, workers, right=vectors)
+        values = tile[:, : len(everything)]
         return self._mixing @ values.T, tiling.encoder.rounding(samples)[1]

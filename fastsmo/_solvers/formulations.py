@@ -2,7 +2,8 @@
 
 The ν forms follow Schölkopf, Smola, Williamson and Bartlett, "New support vector algorithms"
 (2000), and the one-class form Schölkopf et al., "Estimating the support of a high-dimensional
-distribution" (2001). All are scaled as in LIBSVM, so that `tol` means the same.
+distribution" (2001). All are scaled as in LIBSVM, so that `tol` means the same, except that it
+shrinks where the whole solution is small.
 """
 
 from dataclasses import replace
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 
 from fastsmo._solvers.matrix import GOLDEN
 from fastsmo._solvers.problem import Problem
+from fastsmo._solvers.spread import median_and_spread
+
+BOUNDARY_SHARE = 0.5  # of `tol`, for a one-class solver. The rest is room to lower the offset.
 
 
 def classification(samples: NDArray, positive: NDArray, costs: NDArray) -> Problem:
@@ -33,7 +37,7 @@ def nu_classification(samples: NDArray, positive: NDArray, costs: NDArray, total
             "specified nu is infeasible: the lighter of two classes has too little weight. "
             f"nu can be at most {2 * room / total:.3g} times what it is."
         )
-    start = _pour(costs * positive, total / 2) - _pour(costs * ~positive, total / 2)
+    start = pour(costs * positive, total / 2) - pour(costs * ~positive, total / 2)
     return replace(
         classification(samples, positive, costs),
         target=np.zeros(len(samples)),
@@ -47,20 +51,22 @@ def nu_classification(samples: NDArray, positive: NDArray, costs: NDArray, total
 
 def regression(samples: NDArray, y: NDArray, costs: NDArray, epsilon: float) -> Problem:
     """A sample's first variable pulls the prediction up to the tube, and its second down."""
-    zeros = np.zeros(len(samples))
+    zeros, (median, spread) = np.zeros(len(samples)), median_and_spread(y)
     return Problem(
         samples,
-        target=np.concatenate([y - epsilon, y + epsilon]),
+        target=np.concatenate([y - median - epsilon, y - median + epsilon]),
         lower=np.concatenate([zeros, -costs]),
         upper=np.concatenate([costs, zeros]),
         group=np.zeros(2 * len(samples), np.int8),
         start=np.zeros(2 * len(samples)),
+        tol_scale=min(1.0, spread),
+        offset=median,
     )
 
 
 def nu_regression(samples: NDArray, y: NDArray, costs: NDArray, nu: float) -> Problem:
     """Each side's sum is fixed, and the tube's width follows."""
-    half = _pour(costs, nu * costs.sum() / 2)
+    half = pour(costs, nu * costs.sum() / 2)
     return replace(
         regression(samples, y, costs, 0.0),
         group=np.repeat(np.array([0, 1], np.int8), len(samples)),
@@ -74,12 +80,13 @@ def one_class(samples: NDArray, costs: NDArray, nu: float) -> Problem:
     return replace(
         classification(samples, np.ones(len(samples), bool), costs),
         target=np.zeros(len(samples)),
-        start=_pour(costs, total),
-        tol_scale=min(1.0, total),
+        start=pour(costs, total),
+        tol_scale=BOUNDARY_SHARE * min(1.0, total),
+        has_boundary=True,
     )
 
 
-def _pour(room: NDArray, total: float) -> NDArray:
+def pour(room: NDArray, total: float) -> NDArray:
     """Fills rows up to `total`, in an order spread over them: sorted rows make a poor start."""
     order = np.argsort((np.arange(len(room)) * GOLDEN) % 1)
     left = total - (room[order].cumsum() - room[order])

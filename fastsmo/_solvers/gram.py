@@ -16,7 +16,7 @@ from fastsmo._compiled.tiles import Weights
 from fastsmo._solvers.encoding import Encoder
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
-from fastsmo._solvers.matrix import Matrix, read_only, rows_of
+from fastsmo._solvers.matrix import Matrix, read_only
 from fastsmo._solvers.stored import SCATTER_SECONDS, STREAM_SECONDS, weigh_scattered, weigh_stored
 from fastsmo._solvers.tiling import PADDING, Tiling, one_output, padded
 from fastsmo._solvers.workers import Workers
@@ -65,13 +65,11 @@ class DotProducts(NamedTuple):
 class ComputedGram:
     """Computes entries in tiles whenever they are asked for."""
 
-    is_cached = True  # whether dear rows are worth keeping
-
     def __init__(
         self, X: Matrix, layout: Layout, kernel: Kernel, dtype: type, workers: Workers
     ) -> None:
         self.X, self.kernel, self.workers, self.dtype = X, kernel, workers, np.dtype(dtype)
-        self.layout, self.rows = layout, rows_of(X)
+        self.layout, self.rows = layout, layout.rows(X)
         self.tiling = Tiling(Encoder(layout, kernel, dtype))
         self.samples = self.tiling.encoder(self.rows, np.arange(X.shape[0]), workers)
         self.sizes, self.units = self.tiling.encoder.rounding(self.samples)

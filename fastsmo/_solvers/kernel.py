@@ -30,6 +30,10 @@ class Kernel:
     # Where Σβ = 0, the linear kernel may be taken about any origin: only the intercept moves.
     centred: bool = False
 
+    @property
+    def is_psd(self) -> bool:
+        return self.name != "sigmoid" and (self.name != "poly" or self.coef0 >= 0)
+
     def function(self, dtype: np.dtype) -> KernelFunction:
         far = FAR_OFFSET[dtype] if self.name == "rbf" else -np.inf
         return KernelFunction(KINDS[self.name], int(self.degree), far)

@@ -13,8 +13,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._compiled.moments import find_origins
-from fastsmo._compiled.samples import Frame
-from fastsmo._solvers.matrix import Matrix, spread_evenly
+from fastsmo._compiled.samples import Frame, Rows
+from fastsmo._solvers.matrix import Matrix, narrow, rows_of, spread_evenly, used_columns
 
 PROBE_ROWS = 64  # enough to tell a common value from the others
 FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
@@ -34,17 +34,33 @@ class Layout:
     shifted: NDArray  # the features where it is not zero
     row_size: float  # values that a row has left after the shift
     slotted: NDArray  # the features that are not rare
-    rare_size: float = 0.0  # a row's values in the rare ones
+    rare_size: float  # a row's values in the rare ones
+    columns: NDArray | None  # of X, if only those that are in use count as features
+    width: int  # of X
 
     @classmethod
     def of(cls, X: Matrix) -> "Layout":
         """Hashed text has far more features than values, so wide rows get no pass over them."""
+        width, X = X.shape[1], narrow(X, columns := used_columns(X))
         origin, shifted, row_size = _find_origin(X)
         if X.shape[1] <= max(FEW_FEATURES, row_size / SLOTTED_DENSITY):
-            return cls(origin, shifted, row_size, np.arange(X.shape[1]))
+            return cls(origin, shifted, row_size, np.arange(X.shape[1]), 0.0, columns, width)
         features, shares = _shares_off_origin(X, origin, shifted)
         is_rare = shares < RARE_SHARE
-        return cls(origin, shifted, shares.sum(), features[~is_rare], shares[is_rare].sum())
+        slotted, rare_size = features[~is_rare], shares[is_rare].sum()
+        return cls(origin, shifted, shares.sum(), slotted, rare_size, columns, width)
+
+    def rows(self, X: Matrix) -> Rows:
+        return rows_of(narrow(X, self.columns))
+
+    def origin_row(self) -> sp.csr_array:
+        features = self.shifted if self.columns is None else self.columns[self.shifted]
+        parts = (
+            self.origin[self.shifted],
+            features.astype(np.int32),
+            np.array([0, len(features)], np.int32),
+        )
+        return sp.csr_array(parts, (1, self.width))
 
     @cached_property
     def n_features(self) -> int:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from fastsmo._compiled.samples import Rows
 
 GOLDEN = 0.6180339887498949  # its multiples fill the unit interval evenly, and never repeat
+MOST_FEATURES = 2**28  # a linear model has a weight for each, used or not
+FEW_COLUMNS, COLUMNS_PER_VALUE = 2**16, 8  # renumbering a value costs as much as this many columns
 
 # A C-ordered array, or CSR with sorted indices and no repeats; float32 or float64.
 Matrix: TypeAlias = NDArray | sp.csr_array | sp.csr_matrix
@@ -32,6 +34,49 @@ def rows_of(X: Matrix) -> Rows:
     features = features.astype(np.int32, copy=False).view(np.uint32)
     starts, is_full = starts.astype(np.int64), isinstance(X, np.ndarray)
     return Rows(read_only(values), read_only(features), starts[:-1], starts[1:], is_full)
+
+
+def used_columns(X: Matrix) -> NDArray | None:
+    """The columns that hold values, if they are so few that a pass over all would be waste."""
+    if isinstance(X, np.ndarray) or X.shape[1] <= FEW_COLUMNS + COLUMNS_PER_VALUE * X.nnz:
+        return None
+    ordered = np.sort(X.indices[: X.nnz])
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
+def narrow(X: Matrix, columns: NDArray | None) -> Matrix:
+    """X[:, columns], and one more column with the length of what each row has elsewhere."""
+    if columns is None:
+        return X
+    X = sp.csr_array(X) if isinstance(X, np.ndarray) else X
+    assert not isinstance(X, np.ndarray)
+    features, values, n_rows = X.indices[: X.nnz], X.data[: X.nnz], X.shape[0]
+    order, places = features.argsort(), np.empty(len(features), np.int32)
+    places[order] = columns.searchsorted(features[order])  # sorted keys are found sooner
+    is_kept, starts = np.append(columns, -1)[places] == features, X.indptr
+    if not is_kept.all():
+        rows = np.arange(n_rows).repeat(np.diff(starts))[~is_kept]
+        with np.errstate(over="ignore"):
+            lengths = np.sqrt(np.bincount(rows, np.square(values[~is_kept], dtype=float), n_rows))
+        starts = np.append(0, is_kept.cumsum())[starts]
+        values = np.insert(values[is_kept].astype(float), starts[1:], lengths)
+        places = np.insert(places[is_kept], starts[1:], len(columns))
+        starts = (starts + np.arange(n_rows + 1)).astype(X.indptr.dtype)
+    return sp.csr_array((values, places, starts), (n_rows, len(columns) + 1))
+
+
+def widen(X: Matrix, columns: NDArray | None, n_features: int) -> Matrix:
+    """The inverse of `narrow`, for a matrix with nothing in the last column."""
+    if columns is None:
+        return X
+    X = sp.csr_array(X)
+    return sp.csr_array((X.data, columns[X.indices], X.indptr), (X.shape[0], n_features))
+
+
+def with_width(X: Matrix, n_features: int) -> sp.csr_array:
+    """The same rows, with zeros added up to `n_features`."""
+    X = sp.csr_array(X)
+    return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], n_features))
 
 
 def take_rows(rows: Rows, chosen: NDArray | slice) -> Rows:

@@ -1,9 +1,11 @@
 """float32 as a means: when it may be used, and the float64 check that keeps the answer exact."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.selection import Variables, find_clearance
+from fastsmo._compiled.selection import BOTTOM, TOP, Variables, find_clearance, find_extremes
 from fastsmo._solvers.gram import ComputedGram, Gram
 from fastsmo._solvers.kernel import Kernel
 from fastsmo._solvers.layout import Layout
@@ -30,7 +32,7 @@ def choose_gram(
     return checked(ComputedGram(X, layout, kernel, np.float64, workers))
 
 
-def checked(gram: ComputedGram) -> ComputedGram:
+def checked(gram: Any) -> Any:
     if not (gram.sizes.max() < DOUBLE_RANGE and gram.units.max() < DOUBLE_RANGE**2):
         raise overflow_error(gram.kernel)
     return gram
@@ -73,7 +75,7 @@ class Verifier:
     def __init__(self, gram: Gram, problem: Problem, variables: Variables) -> None:
         self.gram, self.problem, self.variables = gram, problem, variables
         self.sizes, self.units = gram.sizes[problem.samples], gram.units[problem.samples]
-        self.doubt = np.zeros(len(problem.samples))
+        self.doubt = np.zeros(len(problem.samples) if gram.dtype != np.float64 else 1)
         self._seen_coefficients = self._seen_output = self.doubt.copy()
 
     def noise(self, members: NDArray) -> float:
@@ -81,11 +83,26 @@ class Verifier:
         change = self.problem.per_sample(self.variables.beta) - self._seen_coefficients
         if len(members) == 0:
             return 0.0
-        # The float32 outliers get recomputed, but nothing can mend a float64 one.
-        units = self.units[members]
-        unit = units.max() if self.gram.dtype == np.float64 else np.sort(units)[len(units) // 2] / 8
+        # A typical row's: the others must not be solved as roughly as an outlier has to be.
+        unit = np.sort(self.units[members])[len(members) // 2]
+        unit /= 1 if self.gram.dtype == np.float64 else 8  # float32 is corrected afterwards
         with np.errstate(over="ignore"):
             return float(unit * np.sqrt(np.square(change * self.sizes).sum()))
+
+    def largest_gap(self) -> float:
+        """The gap, with all that rounding may hide. All outputs must be up to date."""
+        variables, doubt = self.variables, self.doubt
+        if self.gram.dtype == np.float64:
+            support = np.flatnonzero(coefficients := self.problem.per_sample(variables.beta))
+            with np.errstate(over="ignore", invalid="ignore"):
+                doubt = self.units * error_norm(
+                    coefficients[support], self.sizes[support], self.units[support]
+                )
+        high, low = np.empty((2, self.problem.n_groups, 2))
+        for extremes, move in (high, np.subtract), (low, np.add):
+            output = move(variables.output, doubt)
+            find_extremes(variables._replace(output=output), np.arange(len(output)), extremes)
+        return max(0.0, float((high[:, TOP] - low[:, BOTTOM]).max()))
 
     def recompute_doubtful(self, extremes: NDArray, tol: float) -> bool:
         """True if an output was recomputed; false if the gap is sure to be as it seems."""

@@ -25,11 +25,19 @@ class Problem:
     n_groups: int = 1
     tol_scale: float = 1.0  # below 1 where the whole solution is small
     has_margin: bool = False  # the groups' levels lie a margin apart, which is to become 1
+    has_boundary: bool = False  # free variables' rows are to count as inside it
+    offset: float = 0.0  # was taken off the targets, so that they keep their digits
+    cold_start: NDArray | None = None  # where `start` is a guess; it has coefficients of zero
     known: tuple[NDArray, NDArray] | None = None  # any coefficients near the start, and their Kβ
 
     @cached_property
     def is_unbounded(self) -> bool:
         return bool(np.isinf(self.upper - self.lower).any())
+
+    @property
+    def is_homogeneous(self) -> bool:
+        """Whether all targets are zero, so that the outputs scale with the kernel."""
+        return self.has_margin or self.has_boundary
 
     def per_sample(self, beta: NDArray) -> NDArray:
         """Each sample's coefficient: the sum of its variables."""

@@ -35,6 +35,8 @@ class Stack:
         if len(self) == 1:
             return self.whole
         own = {name: vars(self.whole)[name][self.span(index)] for name in COLUMNS}
+        if self.whole.cold_start is not None:
+            own["cold_start"] = self.whole.cold_start[self.span(index)]
         return replace(self.whole, tol_scale=self.tol_scales[index], known=None, **own)
 
     @cached_property
@@ -55,7 +57,12 @@ class Stack:
         by_group = [self.sums(whole.start * (whole.group == at)) for at in range(whole.n_groups)]
         sums = np.column_stack(by_group)
         make_all_feasible(start, whole.lower, whole.upper, whole.group, sums, self.starts)
-        return replace(self, whole=replace(whole, start=start))
+        cold_start = None if whole.per_sample(whole.start).any() else whole.start
+        return replace(self, whole=replace(whole, start=start, cold_start=cold_start))
+
+    def tighter(self, factor: float) -> "Stack":
+        whole = replace(self.whole, tol_scale=factor * self.whole.tol_scale)
+        return Stack(whole, self.starts, factor * self.tol_scales)
 
 
 @dataclass

@@ -121,11 +121,14 @@ class Tiling:
         workers: Workers,
         *,
         triangle: bool = False,
+        right: Samples | None = None,
     ) -> None:
         """matrix[destinations] = K(rows, columns). `triangle` may skip the upper triangle."""
 
         def call(piece: slice, span: slice) -> None:
-            tiles = self._tile_arguments(samples, rows[piece], samples, columns[span], workers)
+            tiles = self._tile_arguments(
+                samples, rows[piece], right or samples, columns[span], workers
+            )
             lead = piece.start - span.start if triangle else len(columns)
             if lead + len(rows[piece]) > 0:
                 write_rows(*tiles, matrix, destinations[piece], span.start, lead)

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,7 @@ Result = TypeVar("Result")
 
 CACHE_LINE = 64  # bytes; a vector that straddles two lines takes two loads
 SHORTEST_ALIGNED = 1536  # elements; aligning a shorter buffer costs more than it saves
+LARGEST_GROWTH = 2**25  # bytes; a smaller buffer that is outgrown gets room to grow again
 SHORTEST_TASK = 150e-6  # seconds; waking a thread takes about a third of this
 LONGEST_TASK = 0.005  # seconds; one thread may wait this long for the other, and so may Ctrl-C
 TASKS_PER_THREAD = 4  # so that threads end together even when one of them is held up
@@ -61,6 +63,8 @@ class Workers:
         self._pool: ThreadPoolExecutor | None = None
         self._has_ended = False
         self._local = threading.local()
+        self._workspaces: list[dict] = []
+        self._vacancies: threading.Semaphore | None = None
 
     @cached_property
     def n_threads(self) -> int:
@@ -77,6 +81,9 @@ class Workers:
         if self._pool is not None:
             self._has_ended = True
             self._pool.shutdown()
+            for thread in threading.enumerate():  # Ctrl-C can keep the pool from listing a thread
+                if thread.name.startswith(f"fastsmo-{id(self)}"):
+                    thread.join()
 
     def check(self) -> None:
         """Stops a thread whose caller has left, as after Ctrl-C. Long tasks call this often."""
@@ -114,7 +121,7 @@ class Workers:
             n_helpers = 0 if in_turn else min(self.n_idle, max(0, len(items) - 1))
             self._n_helping += n_helpers
             if n_helpers and self._pool is None:
-                self._pool = ThreadPoolExecutor(2 * self.n_threads, "fastsmo")
+                self._pool = ThreadPoolExecutor(2 * self.n_threads, f"fastsmo-{id(self)}")
         helpers = [self._pool.submit(help_out) for _ in range(n_helpers) if self._pool]
         drain()
         if helpers:
@@ -136,24 +143,34 @@ class Workers:
         shared = min(seconds / SHORTEST_TASK, TASKS_PER_THREAD * self.n_threads * (self.n_idle > 0))
         return cut(length, int(max(1, shared, seconds / LONGEST_TASK)), multiple)
 
-    def keep(self, key: Any, make: Callable[[], Result]) -> Result:
-        """This thread's own `make()`, which is called once for each key."""
-        kept = self._local.__dict__
-        if key not in kept:
-            kept[key] = make()
-        return kept[key]
+    def limit_workspaces(self, count: int) -> None:
+        self._vacancies = threading.Semaphore(max(1, count))
+
+    @contextmanager
+    def workspace(self) -> Iterator[None]:
+        """Large scratch memory, of which all threads share a few. Waits until one is free."""
+        with self._vacancies or nullcontext():
+            with self._lock:
+                self._local.workspace = self._workspaces.pop() if self._workspaces else {}
+            try:
+                yield
+            finally:
+                self._workspaces.append(self._local.__dict__.pop("workspace"))
 
     def scratch(self, name: str, size: int, dtype: DTypeLike) -> NDArray:
         """This thread's uninitialised buffer. Reuse matters: fresh pages cost more than tiles."""
-        kept: dict[Any, NDArray] = self._local.__dict__
+        kept: dict[Any, NDArray] = self._local.__dict__.get("workspace", self._local.__dict__)
         key = name, dtype
         if key not in kept or len(kept[key]) < size:
-            kept[key] = aligned_empty(2 * size if key in kept else size, dtype)
+            spare = (
+                LARGEST_GROWTH // np.dtype(dtype).itemsize if kept.pop(key, None) is not None else 0
+            )
+            kept[key] = aligned_empty(max(size, min(2 * size, spare)), dtype)
         return kept[key][:size]
 
     def release(self) -> None:
         """Frees all threads' scratch memory."""
-        self._local = threading.local()
+        self._local, self._workspaces = threading.local(), []
 
     def _add_idle(self, count: int) -> None:
         with self._lock:

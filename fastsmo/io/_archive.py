@@ -1,6 +1,8 @@
 """fastsmo's own files: a NumPy archive of plain arrays, one of which is a JSON header."""
 
+import io
 import json
+import os
 import zipfile
 from typing import Any
 
@@ -85,6 +87,7 @@ def load(path: PathLike) -> Any:
         RecursionError,
         json.JSONDecodeError,
         UnicodeError,
+        ZeroDivisionError,
     ) as fault:
         raise ValueError(f"{path}: The model is inconsistent: {fault!r}.") from None
     except ValueError as fault:
@@ -96,21 +99,31 @@ def _read_arrays(path: PathLike) -> dict[str, NDArray]:
         if not ZIP_START.startswith(file.read(len(ZIP_START))):
             raise ValueError("This is not a fastsmo model. It was not written by fastsmo.save.")
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-        except (
-            zipfile.BadZipFile,
-            EOFError,
-            OSError,
-            MemoryError,
-            NotImplementedError,
-            RuntimeError,
-            ValueError,
-        ) as fault:
+            with zipfile.ZipFile(file) as archive:
+                members, size = archive.infolist(), file.seek(0, os.SEEK_END)
+                if any(one.compress_type for one in members) or size < sum(
+                    max(one.file_size, one.compress_size) for one in members
+                ):
+                    raise ValueError("its arrays are compressed, or larger than the file")
+                # Only a member that is read to its end has its checksum compared.
+                arrays = {
+                    one.filename.removesuffix(".npy"): _array(archive.read(one)) for one in members
+                }
+        except Exception as fault:  # zipfile and NumPy's parser have many kinds of error
             raise ValueError(f"The file is truncated or damaged: {fault}.") from None
     if "header" not in arrays:
         raise ValueError("This is not a fastsmo model. It has no header.")
     return arrays
+
+
+def _array(data: bytes) -> NDArray:
+    """As `np.load`, but a header cannot ask for more memory than its data take."""
+    stream, formats = io.BytesIO(data), np.lib.format
+    is_first = formats.read_magic(stream) == (1, 0)
+    read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(stream)
+    array = np.frombuffer(data, dtype, offset=stream.tell())
+    return array.reshape(shape, order="F" if is_fortran else "C").copy("K")
 
 
 def _scaler_state(scaler: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier
 
 from fastsmo._estimators.state import FIELDS, check_format, matrix_of, restore
+from fastsmo._estimators.validation import check_width
 from fastsmo._models.reserve import Kept
 from fastsmo._solvers.kernel import KINDS, Kernel
 
@@ -15,8 +16,7 @@ def checked_estimator(kind: type, state: dict[str, Any]) -> Any:
     """The estimator that `state` describes, or a `ValueError`."""
     check_format(state.get("format"))
     estimator = kind(**state["params"])
-    if fitted := state["fitted"]:
-        _check_fitted(estimator, fitted)
+    _check_fitted(estimator, state["fitted"])
     restore(estimator, state)
     return estimator
 
@@ -26,18 +26,18 @@ def _check_fitted(estimator: Any, fitted: dict[str, Any]) -> None:
     n_machines = n_classes if n_classes > 2 else 1
     if fitted.get("paired") and n_classes > 2:
         n_machines = n_classes * (n_classes - 1) // 2
-    sizes = {"d": fitted.get("n_features"), "k": n_classes, "m": n_machines}
-    _require(n_classes > 1 or not is_classifier(estimator), "classes")
+    sizes = {"d": fitted["n_features"], "k": n_classes, "m": n_machines}
+    _require(n_classes > 0, "classes")
     if hasattr(estimator, "_adopt"):
         sizes["v"] = len(fitted["support"])
     for name in FIELDS.keys() & fitted:
         _check(name, fitted[name], *FIELDS[name][1:], sizes)
+    check_width(sizes["d"])
     if "v" in sizes:
         _check_kernel_model(estimator, fitted, sizes)
         return
     coef, intercept = _matrix(fitted["coef"]), fitted["intercept"]
     is_flat = not is_classifier(estimator) and not sp.issparse(coef)
-    _require(sizes["d"] is not None, "n_features")
     _check("coef", coef, "f", ("d",) if is_flat else ("m", "d"), sizes)
     _check("intercept", intercept, "f", ("m",) if np.ndim(intercept) else (), sizes)
 
@@ -58,7 +58,13 @@ def _check_kernel_model(estimator: Any, fitted: dict[str, Any], sizes: dict[str,
         _require(0 <= kernel.gamma < np.inf and np.isfinite(kernel.coef0), "kernel")
     else:
         _require(np.all((support >= 0) & (support < (sizes["d"] or np.inf))), "support")
+    if fitted.get("origin") is not None:
+        _require(sp.issparse(origin := _matrix(fitted["origin"])), "origin")
+        _check("origin", origin, "f", (1, "d"), sizes)
+    if fitted.get("moments"):
+        _check("moments", fitted["moments"], "f", (3,), sizes)
     if hasattr(estimator, "probability"):
+        _require("origin" not in fitted or "by_probability" in fitted, "the label rule")
         _require({"paired", "live", "class_weight"} <= fitted.keys(), "classifier")
         _require(len(fitted["prob_a"]) == len(fitted["prob_b"]) in (0, sizes["m"]), "probabilities")
         order = fitted.get("label_order", np.arange(sizes["k"]))

@@ -1,5 +1,6 @@
 """Models as LIBSVM's text files."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,34 +13,42 @@ from fastsmo.io._libsvm import KERNELS, SHAPE_KEYS, TYPES, file_pairs
 from fastsmo.io._steps import split_steps
 
 
-def write_libsvm_model(model: Any, path: PathLike) -> None:
+def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
     """Write a model that LIBSVM's `svm-predict` can read.
 
     Parameters
     ----------
     model : estimator
         A kernel estimator with a built-in kernel. A classifier needs integer labels, and with over
-        two classes the plain one-vs-one vote. Column 0 becomes feature 1.
+        two classes the plain one-vs-one vote.
     path : str or path
         If the write fails, an old file there stays whole.
+    zero_based : bool, default=False
+        Whether column 0 becomes feature 0, as `dump_svmlight_file` has it by default, or feature 1.
     """
-    write_model(model, path, first_index=1)
-
-
-def write_model(model: Any, path: PathLike, first_index: int) -> None:
-    svm = _check_writable(model)
+    svm, first_index = _check_writable(model), int(not zero_based)
+    if len(getattr(svm, "probA_", ())) and not svm._by_probability:
+        warnings.warn(
+            "This model's labels follow its class weights, but LIBSVM's format cannot say so. "
+            "Labels can change with svm-predict -b 1, or after read_libsvm_model.",
+            stacklevel=2,
+        )
     fitted, kernel = svm._model, svm._model.kernel
     kind = next((name for name, kind in TYPES.items() if isinstance(svm, kind)), None)
     header: dict[str, Any] = {
         "svm_type": [kind or ("c_svc" if is_classifier(svm) else "epsilon_svr")],
         "kernel_type": [name for name, ours in KERNELS.items() if ours == kernel.name],
         **{key: [getattr(kernel, key)] for key in SHAPE_KEYS[kernel.name]},
-        "nr_class": [max(2, len(svm.n_support_))],
+        "nr_class": [len(svm.classes_) if is_classifier(svm) else 2],
         "total_sv": [len(fitted.support)],
         "rho": -fitted.intercept,
     }
     vectors = sp.csr_array(fitted.vectors, dtype=float)
-    if is_classifier(svm):
+    if is_classifier(svm) and len(svm.classes_) == 1:
+        header |= {"rho": [], "label": svm.classes_.astype(int)}
+        header |= dict.fromkeys(["probA", "probB"] * len(svm.probA_), ()) | {"nr_sv": [0]}
+        dual = np.zeros((0, 0))
+    elif is_classifier(svm):
         n_classes = len(svm.classes_)
         order = getattr(svm, "_label_order", None)
         order = np.arange(n_classes)[:: -1 if n_classes == 2 else 1] if order is None else order

@@ -42,7 +42,8 @@ def to_onnx(model: Any) -> Any:
     fitted: KernelModel | None = getattr(svm, "_model", None)
     if fitted is None or fitted.is_linear:
         coef = svm.coef_ if fitted is None else fitted.coef
-        values = rows @ np.atleast_2d(_dense(coef)).T + np.atleast_1d(svm.intercept_)
+        intercept = svm.intercept_ if fitted is None else fitted.intercept
+        values = rows @ np.atleast_2d(_dense(coef)).T + np.atleast_1d(intercept)
     else:
         values = _kernel_values(rows, fitted) @ _dense(fitted.coefficients).T + fitted.intercept
     if is_classifier(svm):
@@ -64,10 +65,10 @@ def _dense(matrix: Any) -> np.ndarray:
 
 def _scaled(rows: Value, scaler: Any) -> Value:
     if isinstance(scaler, MinMaxScaler):
-        rows = rows * scaler.scale_ + scaler.min_
+        rows = rows * scaler.scale_.astype(float) + scaler.min_.astype(float)
     else:
-        rows = rows - scaler.mean_ if getattr(scaler, "with_mean", False) else rows
-        rows = rows if scaler.scale_ is None else rows / scaler.scale_
+        rows = rows - scaler.mean_.astype(float) if getattr(scaler, "with_mean", False) else rows
+        rows = rows if scaler.scale_ is None else rows / scaler.scale_.astype(float)
     low, high = getattr(scaler, "feature_range", (-1, 1))
     return rows.apply("Clip", float(low), float(high)) if getattr(scaler, "clip", False) else rows
 
@@ -94,7 +95,7 @@ def _kernel_values(rows: Value, model: KernelModel) -> Value:
 
 def _classify(values: Value, svm: Any) -> dict[str, Value]:
     n_classes, scores = len(svm.classes_), values
-    if n_classes == 2:
+    if n_classes <= 2:  # an imported model may have one class, and then a value of zero
         scores = values.column(0)
         best = scores.above(0.0).cast(np.int64)
     elif getattr(svm, "_paired", False):
@@ -114,7 +115,8 @@ def _classify(values: Value, svm: Any) -> dict[str, Value]:
     outputs = {}
     if getattr(svm, "probability", False) and len(svm.probA_):
         chances = _probabilities(values, svm)
-        best, outputs["probabilities"] = chances.argmax(), chances.cast(np.float32)
+        outputs["probabilities"] = chances.cast(np.float32)
+        best = chances.argmax() if svm._predicts_by_probability() else best
     label = values.graph.constant(svm.classes_).take(best)
     return {"prediction": label, **outputs, "scores": scores.cast(np.float32)}
 

@@ -49,7 +49,10 @@ def test_weights(class_weight):
     y[:40] = 1
     weights = np.random.default_rng(0).uniform(0.1, 3, 200)
     params = {"class_weight": class_weight, "tol": 1e-7, "decision_function_shape": "ovo"}
-    ours, theirs = (module.SVC(**params).fit(X, y, weights) for module in (fastsmo, svm))
+    ours = fastsmo.SVC(**params).fit(X, y, weights)
+    if class_weight == "balanced":  # scikit-learn's SVC counts the rows, whatever their weights
+        params["class_weight"] = dict(enumerate(weights.sum() / 3 / np.bincount(y, weights)))
+    theirs = svm.SVC(**params).fit(X, y, weights)
     assert_allclose(ours.class_weight_, theirs.class_weight_)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
 

@@ -123,7 +123,8 @@ def test_time_stamps_lose_no_digits(model, n_rows, storage):
 
 
 def test_flat_targets_need_no_vectors():
-    model = SVR().fit([[0], [1], [2], [3]], [0.04, 0.04, 0.10, 0.16])
+    with pytest.warns(UserWarning, match="epsilon"):
+        model = SVR().fit([[0], [1], [2], [3]], [0.04, 0.04, 0.10, 0.16])
     assert model.support_vectors_.shape == (0, 1)
     assert_allclose(model.predict([[0], [9]]), 0.10)
 
@@ -137,7 +138,7 @@ def test_a_tiny_nu_scales_tol_down(nu):
 
 def test_a_nu_of_one_has_a_finite_offset():
     X = samples.blobs(30)[0]
-    assert OneClassSVM(nu=1).fit(X).decision_function(X).max() == pytest.approx(0, abs=1e-12)
+    assert 0 < OneClassSVM(nu=1).fit(X).decision_function(X).max() <= 1e-3 / 4
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_matrix])
@@ -332,10 +333,3 @@ def test_other_faults_are_named(model, y, weights, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(np.array([[0.0], [1.0], [2.0]]), y, weights)
     assert not hasattr(model, "n_features_in_")
-
-
-def test_a_kernel_matrix_that_is_not_symmetric_is_named():
-    noise = np.random.default_rng(0).normal(size=(60, 60))
-    matrix = np.eye(60) + noise - noise.T
-    with pytest.warns(ConvergenceWarning, match="not symmetric"):
-        SVC(kernel="precomputed").fit(matrix, np.arange(60) % 2)

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.datasets import make_moons
 from sklearn.metrics import log_loss
 
 from fastsmo import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -68,10 +69,9 @@ def test_a_stream_ends_near_one_fit(multiclass, is_sorted):
 def test_a_regressor_continues_after_fit_on_either_storage():
     X, y = samples.curve(3000)
     model = SVR(epsilon=0.3).fit(X[:500], y[:500])
-    gamma = 1 / (4 * X[:500].var())
     stream(model, sp.csr_matrix(X[500:]), y[500:])
-    assert model.score(X, y) > SVR(epsilon=0.3, gamma=gamma).fit(X, y).score(X, y) - 0.005
-    assert_allclose(model.predict(X), naive.decision_values(model, X, X[:500])[:, 0], atol=1e-3)
+    assert model.score(X, y) > SVR(epsilon=0.3).fit(X, y).score(X, y) - 0.005
+    assert_allclose(model.predict(X), naive.decision_values(model, X, X)[:, 0], atol=1e-3)
 
 
 def test_memory_follows_the_model_and_not_the_stream():
@@ -123,6 +123,35 @@ def test_a_bad_batch_leaves_the_model_as_it_was(batch, cause):
     with pytest.raises(ValueError, match=cause):
         model.partial_fit(*batch)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_spike_in_the_first_batch_does_not_fix_gamma(start):
+    X, y = make_moons(2000, noise=0.2, random_state=0)
+    X[0] = 1000, 0
+    model = getattr(SVC(), start)(X[:100], y[:100], *[[0, 1]] * (start != "fit"))
+    model = stream(pickle.loads(pickle.dumps(model)), X[100:], y[100:], 19)
+    assert model.score(X, y) == pytest.approx(SVC().fit(X, y).score(X, y), abs=0.005)
+    assert model.score(X, y) > 0.82
+    assert_allclose(model.decision_function(X), naive.decision_values(model, X, X)[:, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize("params", [{"gamma": 3}, {"gamma": "scale"}, {"degree": 2}, {"coef0": 2}])
+def test_a_new_shape_takes_effect_in_a_stream(params):
+    X, y = samples.blobs(200, 2)
+    model = stream(SVC(kernel="poly", gamma=0.1), X[:100], y[:100], 2).set_params(**params)
+    model.partial_fit(X[100:], y[100:])
+    assert naive.kkt_gap(model, X, y) <= 1e-3
+
+
+def test_a_warm_nu_regressor_takes_no_more_steps_than_a_cold_one():
+    X, y = samples.curve(300, 400)  # the tube closes, and its two sides share rows
+    model = NuSVR(kernel="poly", degree=1, coef0=1, C=1e4)
+    cold, other = (clone(model).fit(X[::step], y[::step]).n_iter_ for step in (1, -1))
+    model.set_params(warm_start=True).fit(X, y)
+    assert model.fit(X, y).n_iter_ <= cold / 10
+    assert model.fit(X[::-1], y[::-1]).n_iter_ <= other
+    assert naive.kkt_gap(model, X[::-1], y[::-1]) <= 1e-3
 
 
 def test_where_partial_fit_is_not_to_be_had():

@@ -139,8 +139,9 @@ def test_l1_min_c_is_where_the_first_weight_enters(data):
 def test_the_linear_kernel_is_exact_with_few_pair_updates(kind, data):
     X, y = data
     model = kind(kernel="linear").fit(X, y)
-    coef = naive.dense(model.coef_)
-    assert_allclose(coef, naive.machine_coefficients(model) @ model.support_vectors_, atol=1e-9)
+    coef, vectors = naive.dense(model.coef_), naive.dense(model.support_vectors_)
+    centred = vectors - np.median(vectors, axis=0)  # as Σβ = 0, this only saves digits
+    assert_allclose(coef, naive.machine_coefficients(model) @ centred, atol=1e-9)
     assert naive.kkt_gap(model, X, y) <= 1e-3
     assert np.max(model.n_iter_) < len(model.support_) / 4
 
@@ -156,6 +157,26 @@ def test_the_rows_order_does_not_move_an_l1_optimum_that_is_not_unique():
     orders = (np.random.default_rng(seed).permutation(16) for seed in range(4))
     coefs = [LinearSVC(penalty="l1", tol=1e-12).fit(X[at], y[at]).coef_ for at in orders]
     assert_allclose(coefs, [coefs[0]] * 4, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "params"), PROBLEMS[:3] + PROBLEMS[-2:])
+@pytest.mark.parametrize("shape", [(257, 200), (100, 2500), (1500, 30)])
+@pytest.mark.parametrize("weight_digits", [0, 5])
+def test_stiff_problems_reach_a_general_solvers_optimum(weight_digits, shape, name, params):
+    random, (X, y) = np.random.default_rng(0), samples.blobs(*shape, separation=6)
+    X += np.linspace(0, 30, len(X))[:, None]
+    weights = 10 ** random.uniform(-weight_digits, 0, len(X))
+    model = getattr(fastsmo, name)(**params, C=100).fit(X, y, weights)
+    assert model.n_iter_ < 500
+    found = naive.linear_objective(model, X, y, weights)
+    bound = naive.linear_lower_bound(model, X, y, weights)
+    assert bound <= found <= bound * (1 + 2e-4)
+
+
+def test_l1_takes_features_that_no_row_near_the_margin_has():
+    X, y = samples.documents(800, 60, 3)
+    model = LinearSVC(penalty="l1", C=1e4).fit(X, y)
+    assert naive.linear_objective(model, X, y) <= 1.0002 * naive.linear_lower_bound(model, X, y)
 
 
 def test_l1_on_wide_text_meets_its_optimality_conditions_in_few_steps():

@@ -69,14 +69,15 @@ def test_ctrl_c_leaves_no_thread_and_the_next_fit_works(model, monkeypatch):
 
     def interrupting(workers):
         calls.append(None)
-        if len(calls) == 12:
+        if len(calls) == 6:
             os.kill(os.getpid(), signal.SIGINT)
         check(workers)
 
     model = clone(model).set_params(n_jobs=2)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+    with monkeypatch.context() as patch, samples.hearing_ctrl_c():
         patch.setattr(Workers, "check", interrupting)
-        model.fit(X, y)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, y)
     assert threading.active_count() == before
     assert not hasattr(model, "intercept_")
     assert_array_equal(answers(model), expected)
@@ -112,4 +113,27 @@ def test_an_install_with_no_writable_folder(tmp_path):
     code = "import fastsmo; print(fastsmo.LinearSVC().fit([[0], [2]], [0, 1]).predict([[3]]))"
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "below"))
     assert run_python(code, tmp_path, **folders) == str(np.array([1]))
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_the_compile_cache_survives_damage_and_never_runs_old_code(tmp_path):
+    package = tmp_path / "fastsmo"
+    shutil.copytree(
+        Path(fastsmo.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    code = """
+import numpy as np
+from fastsmo._compiled.moments import mean_and_variance as f
+print(f(np.array([1.0, 3.0]), 0, 0.0)[0], len(f.stats.cache_hits))
+"""
+    folder = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert run_python(code, tmp_path, **folder) == "2.0 0"
+    (stored,) = (tmp_path / "cache").rglob("*.nbc")
+    stored.write_bytes(stored.read_bytes()[:-99])
+    assert [run_python(code, tmp_path, **folder) for _ in range(2)] == ["2.0 0", "2.0 1"]
+
+    source = package / "_compiled" / "moments.py"
+    source.write_text(source.read_text().replace("return centre + shift,", "return 7.0,"))
+    full_disk = "import pathlib; pathlib.Path.write_bytes = lambda *_: open('/no/such/folder')"
+    for first_line in full_disk, "":
+        assert run_python(first_line + code, tmp_path, **folder) == "7.0 0"

@@ -1,14 +1,16 @@
 """scikit-learn's own checks, and its tools around an estimator."""
 
+import contextlib
 import pickle
 
 import joblib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.feature_selection import RFE
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import GridSearchCV, cross_val_score, learning_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -107,6 +109,28 @@ def test_only_verbose_prints(model, capfd):
     shown = capfd.readouterr().err
     assert "3/3" in shown
     assert ("gap=" in shown) == isinstance(model, SVC)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize(
+    "name", ["support_vectors_", "dual_coef_", "intercept_", "offset_", "coef_"]
+)
+def test_an_edit_is_refused_or_changes_nothing(name, storage):
+    X = storage(samples.blobs(50)[0] + 1)
+    model = OneClassSVM(kernel="linear" if name == "coef_" else "rbf").fit(X)
+    expected, values = model.score_samples(X), getattr(model, name)
+    with contextlib.suppress(ValueError):
+        values *= 2
+    for copy in model, pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copy.score_samples(X), expected)
+
+
+def test_a_sparse_coef_works_like_any_matrix():
+    X, y = samples.documents(100)
+    model = SVC(kernel="linear").fit(X, y)
+    assert_array_equal(abs(model.coef_).toarray(), np.abs(model.coef_.toarray()))
+    assert abs(model.support_vectors_).max() == X[model.support_].max()
+    assert 0 < SelectFromModel(model).fit_transform(X, y).shape[1] < X.shape[1]
 
 
 def test_coef_is_read_only_and_linear_only():

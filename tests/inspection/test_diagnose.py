@@ -8,7 +8,9 @@ from sklearn.preprocessing import StandardScaler
 from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, compress, diagnose
 from tests import naive, samples
 
-pytestmark = pytest.mark.filterwarnings("ignore:Solver terminated", "ignore:.*identity")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Solver terminated", "ignore:.*identity", "ignore:eps"
+)
 X, y = samples.blobs(400, 4, separation=2)
 NOISE = samples.blobs(300, 2, separation=0)
 RARE = samples.blobs(1000, 3, 20, separation=0.5)
@@ -43,6 +45,7 @@ def test_healthy_regressors_and_text():
         ("gamma-too-small", SVC(gamma=1e-5), (X, y)),
         ("c-too-small", SVC(C=1e-3), (X, y)),
         ("c-too-small", SVR(), datasets.load_diabetes(return_X_y=True)),
+        ("epsilon-too-large", SVR(), (samples.sine()[0], samples.sine()[1] / 100)),
         ("c-too-large", SVC(C=1e4), (X, y)),
         ("one-class-predicted", SVC(C=0.01), (RARE[0], RARE[1] == 0)),
         ("imbalanced", SVC(), (RARE[0], RARE[1] == 0)),
@@ -78,6 +81,18 @@ def test_the_figures_of_a_linear_model():
     assert (report.n_free, report.n_bounded) == (np.sum(alphas < 1), np.sum(alphas == 1))
     assert report.support_share == len(alphas) / 400
     assert report.score == model.score(X, y)
+
+
+def test_many_classes_get_the_whole_models_figures():
+    X, y = datasets.load_digits(return_X_y=True)
+    report = diagnose(model := SVC().fit(X, y), X, y)
+    assert report.support_share == len(model.support_) / len(X) == pytest.approx(0.416, abs=0.003)
+    assert report.n_bounded == np.sum(np.abs(model.dual_coef_).max(axis=0) == 1)
+    assert report.n_free + report.n_bounded == len(model.support_)
+    coefficients, vectors = naive.machine_coefficients(model), model.support_vectors_
+    norms = np.sum(coefficients @ naive.model_kernel(model, vectors, vectors, X) * coefficients, 1)
+    first, second = (side[norms.argmax()] for side in np.triu_indices(10, 1))
+    assert f"{report.margin:.3g} ({first} against {second})" in repr(report)
 
 
 def test_scores_with_the_largest_coefficients():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -79,6 +80,41 @@ def test_weights():
     assert ax.get_yticklabels()[-1].get_text() == "ab"[np.abs(model.coef_).argmax()]
     with pytest.raises(ValueError, match="linear model"):
         plots.weights(SVC().fit(X, y))
+
+
+def test_weights_name_the_columns_and_the_class_of_each_bar():
+    X, y = samples.blobs(200, 6, 3)
+    frame, labels = pd.DataFrame(X).add_prefix("gene "), np.array(list("abc"))[y]
+    model = make_pipeline(SelectKBest(k=3), LinearSVC()).fit(frame, labels)
+    classes = model.classes_[np.abs(model[-1].coef_).argmax(axis=0)]
+    names = zip(frame.columns[model[0].get_support()], classes, strict=True)
+    shown = {text.get_text() for text in drawn(plots.weights, model)[0].get_yticklabels()}
+    assert shown == {f"{name} ({label} against the rest)" for name, label in names}
+
+
+def test_each_of_many_classes_has_a_colour_that_shows():
+    X, y = samples.blobs(200, 2, 10, separation=5)
+    ax = drawn(plots.boundary, SVC().fit(X, y), X, y)[0]
+    classes = [own for own in ax.collections if own.get_label().startswith("class")]
+    colours = {tuple(own.get_facecolor()[0, :3]) for own in classes}
+    assert len(colours) == 10
+    assert max(np.dot(colour, [0.3, 0.6, 0.1]) for colour in colours) < 0.75
+
+
+@pytest.mark.parametrize(
+    ("grid", "n_curves"),
+    [
+        ({"C": [1, 9, 99]}, 1),
+        ({"C": [1, 9, 99], "kernel": ["rbf", "poly"]}, 2),
+        ({"kernel": ["linear", "poly", "rbf"]}, 1),
+    ],
+)
+def test_a_search_without_two_scales_is_drawn_as_curves(grid, n_curves):
+    search = SVMSearchCV(SVC(), grid).fit(X, y)
+    ax = drawn(plots.search, search)[0]
+    assert (len(ax.images), len(ax.lines)) == (0, n_curves)
+    drawn_scores = np.concatenate([line.get_ydata() for line in ax.lines])
+    assert_allclose(np.sort(drawn_scores), np.sort(search.cv_results_["mean_test_score"]))
 
 
 def test_missing_extras_say_what_to_install():

@@ -1,6 +1,9 @@
 import json
 import pickle
 import pickletools
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import fastsmo
 from fastsmo import SVC, SVMSearchCV, load, save
+from fastsmo._estimators.state import FORMAT
 from tests import naive
 from tests.io import zoo
 
@@ -31,7 +35,7 @@ def path(tmp_path):
     return tmp_path / "model"
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:epsilon")
 @pytest.mark.parametrize("name", zoo.NAMES)
 def test_files_and_pickles_hold_the_whole_model(name, path):
     model = zoo.fitted(name)
@@ -75,19 +79,25 @@ def test_pickles_name_only_public_classes():
 
 
 @pytest.mark.parametrize(
-    "stored", sorted(FORMATS.glob("*/*.[fp]*")), ids=lambda path: f"{path.parent.name}/{path.name}"
+    "stored",
+    sorted(FORMATS.glob("[0-9]/*.[fp]*")),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_every_earlier_format_opens(stored):
     model = load(stored) if stored.suffix == ".fastsmo" else pickle.loads(stored.read_bytes())
     expected = json.loads((stored.parent / "answers.json").read_text())
     for method, values in zoo.answers(model, expected["rows"]).items():
-        assert_allclose(values, expected[stored.stem][method], atol=1e-9)
+        wanted = expected[stored.stem][method]
+        if values.dtype == object:
+            assert_array_equal(values, wanted)
+        else:
+            assert_allclose(values, wanted, atol=1e-9)
 
 
 def test_every_estimator_has_a_stored_sample():
     classes = {name for name in fastsmo.__all__ if name[0].isupper()} - {"SVMSearchCV"}
     for suffix in "fastsmo", "pickle":
-        assert classes <= {path.stem for path in FORMATS.glob(f"1/*.{suffix}")}
+        assert classes <= {path.stem for path in FORMATS.glob(f"{FORMAT}/*.{suffix}")}
 
 
 @pytest.mark.parametrize(
@@ -119,6 +129,26 @@ def test_a_save_that_dies_halfway_leaves_the_old_file(path, monkeypatch):
     assert [(file, file.read_bytes()) for file in path.parent.iterdir()] == [(path, before)]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_the_next_save_clears_the_draft_of_one_that_was_killed(path):
+    code = f"""
+import os, numpy, fastsmo
+numpy.savez = lambda *_, **__: os.kill(os.getpid(), 9)
+fastsmo.save(fastsmo.load({str(path)!r}), {str(path)!r})
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=FORMATS.parents[1]).returncode == -9
+    assert len(list(path.parent.iterdir())) == 2
+    save(load(path), path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saves_to_one_path_take_turns(path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: save(zoo.fitted("SVC"), path), range(24)))
+    assert list(path.parent.iterdir()) == [path]
+    assert_array_equal(load(path).predict(zoo.ROWS), zoo.fitted("SVC").predict(zoo.ROWS))
+
+
 def test_truncated_foreign_and_newer_files(path):
     whole = path.read_bytes()
     for length in 0, 3, 100, len(whole) // 2, len(whole) - 1:
@@ -129,7 +159,7 @@ def test_truncated_foreign_and_newer_files(path):
     with pytest.raises(ValueError, match="not a fastsmo model"):
         load(path)
     path.write_bytes(whole)
-    rewrite(path, lambda arrays: arrays.update(header=np.frombuffer(b'{"format": 2}', np.uint8)))
+    rewrite(path, lambda arrays: arrays.update(header=np.frombuffer(b'{"format": 99}', np.uint8)))
     with pytest.raises(ValueError, match="newer"):
         load(path)
 

@@ -1,5 +1,8 @@
 """Model files and the command line, against LIBSVM's own tools."""
 
+import bz2
+import gzip
+import pickle
 import shutil
 import subprocess
 import sys
@@ -8,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_digits
 
-from fastsmo import SVC
+from fastsmo import SVC, load, save
 from fastsmo.cli import main
 from fastsmo.io import read_libsvm_model, write_libsvm_model
 from tests import samples
@@ -147,16 +150,20 @@ def test_what_the_format_cannot_hold(name, cause):
 
 def test_a_feature_count_may_be_given():
     write_libsvm_model(model := SVC().fit(np.c_[X, 0 * y], y), "model")
-    assert_array_equal(read_libsvm_model("model").predict(np.c_[X, y]), model.predict(np.c_[X, y]))
+    back = read_libsvm_model("model", zero_based=False)
+    before = pickle.dumps(back)
+    assert_array_equal(back.predict(np.c_[X, y]), model.predict(np.c_[X, y]))
+    assert (back.n_features_in_, pickle.dumps(back)) == (4, before)
     with pytest.raises(ValueError, match="expecting 5 features"):
-        read_libsvm_model("model", 5).predict(X)
+        read_libsvm_model("model", 5, zero_based=False).predict(X)
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda text: text[: len(text) // 2], "truncated"),
-        (lambda text: text[:-8], "truncated"),
+        (lambda text: text.replace(" 4:", " 2000000000:"), "the limit is 268435456"),
+        (lambda text: text.replace(" 4:0.", " 4:0,"), r"line \d+"),
         (lambda text: text[:30], "truncated|unknown|lacks"),
         (lambda text: "colour red\n" + text, "unknown header key"),
         (lambda text: text.replace("rbf", "precomputed"), "not supported"),
@@ -196,7 +203,7 @@ def test_data_files_as_people_save_them(change):
         ("train absent out", "absent: No such file"),
         ("train malformed out", "malformed: "),
         ("train empty out", "empty: the file has no rows"),
-        ("train nan out", "nan: Input X contains NaN"),
+        ("train nan out", "nan: line 1: it contains NaN"),
         ("train train nowhere/out", "nowhere/out: No such file"),
         ("train -t 4 train out", "-t 4"),
         ("train -s 3 -b 1 train out", "-b 1 is only for classifiers"),
@@ -232,6 +239,94 @@ def test_leaving_one_out_prints_svm_trains_lines(labels, options, capsys):
     assert [name for name, _ in ours] == [name for name, _ in theirs] != []
     assert_allclose(*([float(value) for _, value in lines] for lines in (ours, theirs)), rtol=0.02)
     assert not Path("train.model").exists()
+
+
+@needs_libsvm
+def test_a_file_that_may_count_from_zero_is_not_guessed():
+    X, y = load_digits(return_X_y=True)  # its first pixel is always blank
+    dump_svmlight_file(X[:300] / 16, y[:300], "train")
+    libsvm("svm-train -q -c 10 train model")
+    for ask in (
+        lambda: read_libsvm_model("model", 64),
+        lambda: read_libsvm_model("model").predict(X),
+    ):
+        with pytest.raises(ValueError, match="zero_based"):
+            ask()
+    model = read_libsvm_model("model", zero_based=True)
+    assert model.score(X[:300] / 16, y[:300]) > 0.99
+    write_libsvm_model(model, "copy", zero_based=True)
+    assert libsvm("svm-predict train copy output") == libsvm("svm-predict train model output")
+
+
+def test_a_feature_zero_settles_the_question():
+    write_libsvm_model(model := zoo.fitted("SVC"), "model", zero_based=True)
+    assert_array_equal(read_libsvm_model("model").predict(np.c_[X, 0 * y]), model.predict(X))
+    with pytest.raises(ValueError, match="has a feature 0"):
+        read_libsvm_model("model", zero_based=False)
+
+
+@pytest.mark.parametrize("n_cut", [1, 2, 8])
+def test_a_model_with_no_final_line_end_loads_with_a_warning(n_cut):
+    write_libsvm_model(model := zoo.fitted("SVC"), "model")
+    Path("model").write_text(Path("model").read_text()[:-n_cut])
+    with pytest.warns(UserWarning, match="cut short"):
+        assert_array_equal(read_libsvm_model("model").predict(X), model.predict(X))
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        (0 * y + 3, ""),
+        (0 * y + 3, "-b 1"),
+        (LABELS["signs"], "-w1 0"),
+        (LABELS["signs"], "-w-1 0"),
+        (LABELS["two"], "-w2 0"),
+        (LABELS["two"], "-w5 0"),
+        (LABELS["four"], "-w1 0"),
+        (LABELS["four"], "-w1 0 -w7 0"),
+        (LABELS["signs"], "-s 2 -n 1"),
+    ],
+)
+def test_degenerate_models_give_svm_predicts_answers(labels, options):
+    dump_svmlight_file(X[:200], labels[:200], "train", zero_based=False)
+    libsvm(f"svm-train -q {options} train model")
+    flags = options if "-b" in options else ""
+    libsvm(f"svm-predict {flags} train model expected")
+    assert main(f"predict -q {flags} train model output".split()) == 0
+    assert_same_output("output", "expected")
+    save(read_libsvm_model("model"), "saved")
+    write_libsvm_model(load("saved"), "copy")
+    libsvm(f"svm-predict {flags} train copy output")
+    assert_same_output("output", "expected")
+    assert main(f"train -q {options} train".split()) == 0
+
+
+@needs_libsvm
+def test_cross_validation_takes_a_fold_of_one_class(capsys):
+    dump_svmlight_file(X[:20], np.arange(20) == 7, "train", zero_based=False)
+    assert main(["train", "-v", "5", "train"]) == 0
+    assert libsvm("svm-train -q -v 5 train") == capsys.readouterr().out
+
+
+def test_a_bad_line_is_named_and_packed_files_are_read(capsys):
+    write_data()
+    lines = Path("train").read_text().splitlines(keepends=True)
+    Path("bad").write_text("".join([*lines[:20], "1 1:0,5\n", *lines[20:], "x\n"]))
+    assert main(["train", "bad"]) == 1
+    assert "bad: line 21: " in capsys.readouterr().err
+    main(["train", "train"])
+    for suffix, module in ("gz", gzip), ("bz2", bz2):
+        for name in "train", "train.model":
+            Path(f"{name}.{suffix}").write_bytes(module.compress(Path(name).read_bytes()))
+        assert main(["train", f"train.{suffix}", "other"]) == 0
+        assert Path("other").read_text() == Path("train.model").read_text()
+        assert read_libsvm_model(f"train.model.{suffix}").score(X, LABELS["four"]) > 0.4
+
+
+def test_an_export_that_loses_the_label_rule_warns():
+    with pytest.warns(UserWarning, match="Labels can change"):
+        write_libsvm_model(zoo.fitted("weighted probabilities"), "model")
 
 
 def test_the_demo_runs_as_a_module():

@@ -31,6 +31,7 @@ RECIPES = {
     "two probabilities": (f.NuSVC(probability=True), y % 2),
     "ovr probabilities": (f.SVC(probability=True, multiclass="ovr"), y),
     "silent class": (f.SVC(probability=True, class_weight={1: 0}), y),
+    "weighted probabilities": (f.SVC(probability=True, class_weight={1: 9}), y),
     "NuSVC": (f.NuSVC(), y),
     "SVR": (f.SVR(), TARGET),
     "flat": (f.SVR(epsilon=100), TARGET),
@@ -47,6 +48,10 @@ RECIPES = {
 }
 OTHERS = {
     "sparse": lambda: f.SVC().fit(sp.csr_matrix(TRAIN), y),
+    "float32 scaler": lambda: make_pipeline(MinMaxScaler(), MaxAbsScaler(), f.SVC()).fit(
+        TRAIN.astype(np.float32), y
+    ),
+    "far origin": lambda: f.SVC(kernel="linear").fit(TRAIN + 3, y),
     "sparsified": lambda: f.LinearSVR().fit(TRAIN, TARGET).sparsify(),
     "compressed": lambda: f.compress(fitted("SVC"), TRAIN, 30, np.float32),
     "streamed": lambda: f.SVC().fit(TRAIN[:50], y[:50]).partial_fit(TRAIN[50:], y[50:]),

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsmo import SVC, SVR
-from fastsmo._estimators import predictor
+from fastsmo._models import batches
 from tests import naive, samples
 
 
@@ -34,7 +34,7 @@ def test_long_inputs_are_taken_in_batches(monkeypatch):
     X, y = samples.blobs(500, 3, 3)
     model = SVC(probability=True).fit(X, np.array(["a", "bb", "ccc"])[y])
     labels, chances = model.predict(X), model.predict_proba(X)
-    monkeypatch.setattr(predictor, "BATCH_VALUES", 1)
+    monkeypatch.setattr(batches, "BATCH_VALUES", 1)
     assert_array_equal(model.predict(X), labels)
     assert_allclose(model.predict_proba(sp.csr_matrix(X)), chances)
 

@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import make_circles
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -109,7 +111,7 @@ def assert_same(ours, theirs):
     assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=3e-3)
 
 
-@pytest.mark.filterwarnings("ignore:The RBF kernel is all but")
+@pytest.mark.filterwarnings("ignore:The RBF kernel is all but", "ignore:epsilon")
 @pytest.mark.parametrize("name", SEARCHES)
 def test_it_finds_what_a_grid_search_finds(name):
     estimator, grid, data, options = SEARCHES[name]
@@ -133,6 +135,57 @@ def test_groups_and_weights(model):
             for kind in (SVMSearchCV, GridSearchCV)
         )
     )
+
+
+class Reweighting(SVC):
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, 1 + 30 * (y == 0))
+
+
+def own_attributes(model, X, y):
+    return model.shape_fit_[0] + model.support_[:5].sum() + model.support_.max()
+
+
+@pytest.mark.parametrize("cv", [3, ShuffleSplit(2, random_state=0), [(np.r_[0:99, 0:9], [200])]])
+@pytest.mark.parametrize(("model", "scoring"), [(Reweighting(), None), (SVC(), own_attributes)])
+def test_subclasses_and_scorers_see_what_they_see_in_a_grid_search(model, scoring, cv):
+    options = {"param_grid": {"C": [0.1, 1], "tol": [1e-7]}, "cv": cv, "scoring": scoring}
+    assert_same(*(kind(model, **options).fit(X, y) for kind in (SVMSearchCV, GridSearchCV)))
+
+
+@pytest.mark.parametrize("to_scaler", [None, False, True])
+@pytest.mark.parametrize(("to_fit", "to_score"), [(True, False), (False, True), ("other", True)])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_routed_metadata_reach_only_those_who_ask(grouped, to_fit, to_score, to_scaler):
+    given = {"sample_weight": 1 + 20 * (y == 0) * (X[:, 0] > 0)}
+    given |= {"other": 1 + 9 * (y == 1)} if to_fit == "other" else {}
+    given |= {"groups": np.arange(240) % 7} if grouped else {}
+    with config_context(enable_metadata_routing=True):
+        model = SVC(tol=1e-6, gamma=0.2).set_fit_request(sample_weight=to_fit)
+        model, grid = model.set_score_request(sample_weight=to_score), {"C": [0.1, 1]}
+        scorer = None
+        if to_scaler is not None:
+            scaler = StandardScaler().set_fit_request(sample_weight=to_scaler)
+            model, grid = make_pipeline(scaler, model), {"svc__C": [0.1, 1]}
+            scorer = get_scorer("accuracy").set_score_request(sample_weight=to_score)
+        cv = GroupKFold(3) if grouped else 3
+        ours, theirs = (
+            k(model, grid, cv=cv, scoring=scorer).fit(X, y, **given)
+            for k in (SVMSearchCV, GridSearchCV)
+        )
+    assert_same(ours, theirs)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X))
+
+
+def test_routing_may_be_on_with_nothing_to_route():
+    with config_context(enable_metadata_routing=True):
+        grid = {"svc__C": [1]}
+        assert_same(*(kind(PIPELINE, grid).fit(X, y) for kind in (SVMSearchCV, GridSearchCV)))
+
+
+def test_a_path_of_nu_regressors_on_small_targets():
+    (X, y), grid = samples.sine(), {"C": [1e-3, 0.1, 1, 10]}
+    assert_same(*(kind(NuSVR(), grid).fit(X, y / 1e3) for kind in (SVMSearchCV, GridSearchCV)))
 
 
 def test_a_count_is_not_taken_for_a_share():
@@ -175,9 +228,10 @@ def test_without_a_grid_it_finds_the_datas_own_scale(model):
 
 
 @pytest.mark.parametrize("model", [SVR(), NuSVR()])
-def test_without_a_grid_it_finds_the_targets_scale(model):
-    X, y = samples.curve(200)
-    assert SVMSearchCV(model).fit(X, 1e4 * y).best_score_ > 0.8
+@pytest.mark.parametrize("unit", [1e-2, 1e4])
+def test_without_a_grid_it_finds_the_targets_scale(model, unit):
+    X, y = samples.sine()
+    assert SVMSearchCV(model).fit(X, unit * y).best_score_ > 0.95
 
 
 def test_a_candidate_that_fails_scores_nan():

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastsmo._solvers.linear import crammer_singer, loss, methods
+from fastsmo._solvers.linear import crammer_singer, loss, methods, systems
 from fastsmo._solvers.linear.design import RowDesign
+from fastsmo._solvers.linear.interior import interior_point
 from fastsmo._solvers.linear.systems import RunningHessian
 from fastsmo._solvers.matrix import rows_of
 from fastsmo._solvers.workers import Workers
@@ -39,7 +40,7 @@ def test_products_match_numpy(X):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_descent_and_both_kinds_of_newton_agree(name, monkeypatch):
+def test_all_methods_agree(name, monkeypatch):
     X, y = samples.documents(150, 60, n_classes=3)
     costs, goal = np.random.default_rng(0).uniform(0.2, 1, 150), methods.Goal(1e-9, 10**5)
 
@@ -48,7 +49,10 @@ def test_descent_and_both_kinds_of_newton_agree(name, monkeypatch):
         return methods.newton(problem, goal, methods.Outcome(np.zeros(problem.width), 0, False))
 
     outcomes = [methods.descend(LOSSES[name](design_of(X), y, costs), goal), newton()]
-    for module in loss, crammer_singer:
+    if name != "joint":
+        problem = LOSSES[name](design_of(X), y, costs)
+        outcomes.append(interior_point(problem, goal, methods.Outcome(np.zeros(61), 0, False)))
+    for module in systems, crammer_singer:
         monkeypatch.setattr(module, "WIDEST_EXPLICIT", 0)
     for outcome in *outcomes, newton():
         assert outcome.converged

@@ -54,7 +54,7 @@ class JointLoss(Loss):
                 diagonal.ravel(),
                 penalty,
                 vector,
-            )
+            )[0]
         # The Hessian is Σ factor x xᵀ ⊗ (I - 11ᵀ / count), over each row's blamed classes.
         hessian = np.zeros((rows.width, self.n_classes, rows.width, self.n_classes))
         shares = factors / blamed.sum(axis=1)

@@ -17,6 +17,24 @@ REDUNDANT = 1e-8
 HELD_BYTES = 2**29  # up to this size, the kernel values are computed once and kept
 
 
+def _by_cholesky(matrix: NDArray) -> tuple[NDArray, NDArray]:
+    """The landmarks that are not redundant, and L⁻ᵀ. Each is measured against its own length."""
+    lengths = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
+    lengths[lengths.argmax()] *= 0.999  # so that an outlier comes first, and gets one feature
+    lengths[lengths == 0] = np.inf
+    factor, pivots, rank, _ = lapack.dpstrf(matrix / lengths / lengths[:, None], REDUNDANT)
+    order = pivots[:rank] - 1
+    inverse = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0] if rank else np.zeros((0, 0))
+    return order, inverse / lengths[order, None]
+
+
+def _by_eigenvalues(matrix: NDArray) -> tuple[NDArray, NDArray]:
+    """The same where eigenvalues may be negative. Their sizes serve, so none is dropped."""
+    values, vectors = np.linalg.eigh(matrix)
+    sizes = np.where(np.abs(values) > REDUNDANT * np.abs(values).max(), np.abs(values), np.inf)
+    return np.arange(len(matrix)), vectors / np.sqrt(sizes)
+
+
 class LandmarkDesign(Design):
     """The rows `rows` of a float64 `gram`, as features over its rows `landmarks`."""
 
@@ -25,13 +43,12 @@ class LandmarkDesign(Design):
         among = self._computed(
             landmarks, landmarks, np.empty((len(landmarks), padded(len(landmarks))))
         )
-        factor, pivots, rank, _ = lapack.dpstrf(among, REDUNDANT * np.abs(among.diagonal()).max())
-        self.order, self.width = pivots[:rank] - 1, rank + 1
-        self.landmarks = landmarks[self.order]
+        self.order, whitening = (_by_cholesky if gram.kernel.is_psd else _by_eigenvalues)(among)
+        rank = len(self.order)
+        self.landmarks, self.width = landmarks[self.order], rank + 1
         # From kernel values and a constant, to features and the same constant.
         self.whitening = np.eye(self.width)
-        if rank:
-            self.whitening[:-1, :-1] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
+        self.whitening[:-1, :-1] = whitening
         self._held = None
         if 0 < 8 * len(rows) * padded(rank) <= HELD_BYTES:
             self._held = self._computed(rows, self.landmarks, np.empty((len(rows), padded(rank))))

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from fastsmo._compiled.descent import sweep
 from fastsmo._compiled.losses import Terms
 from fastsmo._solvers.linear.design import RowDesign
-from fastsmo._solvers.linear.loss import RowLoss
-from fastsmo._solvers.linear.methods import ROUNDING, Goal, Outcome, sweeps
-from fastsmo._solvers.linear.orthant import descend_orthant
+from fastsmo._solvers.linear.interior import interior_point, interior_seconds
+from fastsmo._solvers.linear.loss import ROUNDING, Goal, Outcome, RowLoss
+from fastsmo._solvers.linear.methods import sweeps
+from fastsmo._solvers.linear.orthant import PASS_SECONDS, descend_orthant
 from fastsmo._solvers.linear.systems import factorise, too_large
 from fastsmo._solvers.matrix import Matrix, rows_of
 
@@ -23,6 +24,7 @@ FEWEST_NEW = 200  # features that may enter in a step; or as many as are in use
 MODEL_SHARE = 0.05  # a model is solved until its moves are this share of the first
 MODEL_PASSES = 100
 CRAWLING_PASSES = 5.0
+INTERIOR_SHARE = 0.5  # of the interior-point method's time, before that method takes over
 LARGEST_PULL = 1e150  # its square must not overflow
 WIDEST_FACTOR = 1024  # features; up to here, sweeps may read the Hessian's factor and not the rows
 
@@ -31,14 +33,20 @@ def minimise_l1(loss: RowLoss, X: Matrix, rows: NDArray, goal: Goal) -> Outcome:
     """`loss` is smooth, and its design is X[rows]."""
     weights, scores = np.zeros(loss.width), np.zeros(loss.design.n_rows)
     objective = loss.appraise(scores)[0]
+    design = loss.design
+    assert isinstance(design, RowDesign)
+    seconds_left = INTERIOR_SHARE * interior_seconds(design)
     for n_iter in range(1, goal.max_iter + 1):
+        if seconds_left < 0:
+            return interior_point(loss, goal, Outcome(weights, n_iter - 1, False), is_l1=True)
         loss.respond(scores, scores, 0.0)
         pull = loss.combine()
         if not np.abs(pull).max() < LARGEST_PULL:
             raise too_large()
-        if _duality_gap(loss, pull, objective) <= GAP_SHARE * goal.tol * objective:
+        if objective - loss.l1_dual_objective(pull) <= GAP_SHARE * goal.tol * objective:
             return Outcome(weights, n_iter, True)
-        step = _model_minimum(loss, X, rows, weights, pull) - weights
+        minimum, seconds = _model_minimum(loss, X, rows, weights, pull, seconds_left)
+        step, seconds_left = minimum - weights, seconds_left - seconds - 4 * design.seconds
         direction, length = loss.scores(step), 1.0
         gain = pull @ step - np.abs(weights + step).sum() + np.abs(weights).sum()
         if gain <= max(ROUNDING, goal.tol**3) * objective:
@@ -53,15 +61,10 @@ def minimise_l1(loss: RowLoss, X: Matrix, rows: NDArray, goal: Goal) -> Outcome:
     return Outcome(weights, goal.max_iter, False)
 
 
-def _duality_gap(loss: RowLoss, pull: NDArray, objective: float) -> float:
-    beta = loss.beta / max(1.0, np.abs(pull).max())  # feasible: no feature pulls by more than 1
-    return objective - beta @ (loss.terms.target - loss.terms.ridge * beta / 2)
-
-
 def _model_minimum(
-    loss: RowLoss, X: Matrix, rows: NDArray, weights: NDArray, pull: NDArray
-) -> NDArray:
-    """Minimises ½ |Aᵀ(v - w)|² - pullᵀ(v - w) + |v|₁, where AAᵀ is the Hessian."""
+    loss: RowLoss, X: Matrix, rows: NDArray, weights: NDArray, pull: NDArray, most_seconds: float
+) -> tuple[NDArray, float]:
+    """Minimises ½ |Aᵀ(v - w)|² - pullᵀ(v - w) + |v|₁ for the Hessian AAᵀ. Also gives the time."""
     urgency = np.where(weights != 0, np.inf, np.abs(pull))
     n_used = int(np.count_nonzero(weights))
     n_wanted = n_used + max(FEWEST_NEW, n_used)
@@ -76,7 +79,8 @@ def _model_minimum(
     terms = Terms(
         pull[chosen] + model.dot(image) + ridge * values, -unbounded, unbounded, ridge, 1.0
     )
-    first, due = None, CRAWLING_PASSES
+    first, due, seconds = None, CRAWLING_PASSES, 10 * (model.seconds + PASS_SECONDS)
+    last_passes = 0.0
     for n_passes, worst, is_whole in sweeps(
         lambda order, firm, keep: sweep(
             model.rows, 0.0, model.norms, terms, order, firm, values, image, keep
@@ -85,15 +89,18 @@ def _model_minimum(
         workers,
     ):
         first = first or worst
-        if (is_whole and worst <= MODEL_SHARE * first) or n_passes > MODEL_PASSES:
+        seconds += 2 * (n_passes - last_passes) * model.seconds + PASS_SECONDS
+        last_passes, is_late = n_passes, n_passes > MODEL_PASSES or seconds > most_seconds
+        if (is_whole and worst <= MODEL_SHARE * first) or is_late:
             break
         # Descent crawls on correlated features. Newton's method gets up to half the time.
         if n_passes > due and values.any():
-            due = n_passes + max(CRAWLING_PASSES, descend_orthant(model, terms, values))
+            worth = max(CRAWLING_PASSES, descend_orthant(model, terms, values))
+            due, seconds = n_passes + worth, seconds + worth * (model.seconds + 4 * PASS_SECONDS)
             image[:] = model.combine(values)
     minimum = np.zeros(len(weights))
     minimum[chosen] = values
-    return minimum
+    return minimum, seconds
 
 
 def _hessian_root(loss: RowLoss, X: Matrix, rows: NDArray, chosen: NDArray) -> Matrix:

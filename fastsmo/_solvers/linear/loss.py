@@ -1,7 +1,9 @@
 """A linear problem: ½ |w|² plus a loss over the rows, in the terms that the methods need."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +12,39 @@ from fastsmo._compiled.descent import sweep
 from fastsmo._compiled.losses import Terms, appraise, respond
 from fastsmo._solvers.linear.design import Design, RowDesign
 from fastsmo._solvers.linear.systems import (
-    WIDEST_EXPLICIT,
+    MOST_ITERATIONS,
     RunningHessian,
+    factorised,
+    factorising_seconds,
     solve_explicit,
     solve_implicit,
 )
+from fastsmo._solvers.spread import median_and_spread
 
 FIRST_SHARPNESS = 0.3  # a kink starts out rounded over about three times the targets' spread
 SHARPENING, SHARPEST = 5.0, 1e9
+NEWTON_SHARE = 1e-3
+ROUNDING = 1e-14  # of the objective
+FAR = 10.0  # times the targets' spread; a wild target would otherwise loosen a relative `tol`
+ITERATION_SECONDS, FEWEST_ITERATIONS = 30e-6, 20  # of conjugate gradients: the fixed cost, and use
+STIFFEST_BY_ROWS = 1e11  # curvature × |x|²; Woodbury's identity loses that factor in precision
+
+
+@dataclass(frozen=True)
+class Goal:
+    tol: float
+    max_iter: int
+
+    def aim(self, has_free_intercept: bool) -> float:
+        """The relative gap for a second-order method, which gains digits almost for free."""
+        # With a free intercept `tol` bounds residuals, which takes a gap of about its square.
+        return max(NEWTON_SHARE * self.tol ** (1 + has_free_intercept), ROUNDING)
+
+
+class Outcome(NamedTuple):
+    weights: NDArray
+    n_iter: int
+    converged: bool
 
 
 class Loss(ABC):
@@ -29,8 +56,17 @@ class Loss(ABC):
 
     design: Design
     width: int  # of the weights
+    seconds = 0.0  # that `solve` has taken, as modelled
     is_smooth = False
     free_intercept = False  # the last weight has no penalty
+
+    @cached_property
+    def penalised(self) -> NDArray:
+        return np.append(np.ones(self.width - 1), not self.free_intercept)
+
+    def strain(self) -> float:
+        """Σ tether (β - anchor)²: how far the duals have moved from their anchor."""
+        return np.inf
 
     @abstractmethod
     def scores(self, weights: NDArray) -> NDArray: ...
@@ -67,14 +103,34 @@ class RowLoss(Loss):
         self.design, self.terms, self.costs, self.width = design, terms, costs, design.width
         self.free_intercept, self.is_smooth = free_intercept, bool(terms.ridge.any())
         self.beta, self.curving = np.zeros(design.n_rows), np.zeros(design.n_rows, bool)
-        self._spread = float(terms.target.std()) or 1.0
-        self.sharpness = 2.0 if self.is_smooth else FIRST_SHARPNESS / self._spread
+        is_tube = np.array_equal(terms.lower, -terms.upper)
+        self.spread = median_and_spread(terms.target)[1] if is_tube else 1.0
+        self._far = FAR * self.spread if is_tube and not self.is_smooth else np.inf
+        self.sharpness = 2.0 if self.is_smooth else FIRST_SHARPNESS / self.spread
+        self._iterates = True  # until conjugate gradients have once been too slow
         self.anchor(sharpen=False)
 
     @cached_property
     def hessian(self) -> RunningHessian:
         """Times `sharpness`, it is the loss's Hessian."""
         return RunningHessian(self.design, self.costs)
+
+    def strain(self) -> float:
+        return float(self._tether @ np.square(self.beta - self._anchor)) or np.inf
+
+    def relative_gap(self, weights: NDArray, *, is_l1: bool = False) -> float:
+        """The duality gap between `weights` and `beta`, as a share of the objective."""
+        (value, gap), pull = self.appraise(self.scores(weights)), self.combine()
+        if is_l1:
+            value += np.abs(weights).sum()
+            return float(1 - self.l1_dual_objective(pull) / value)
+        weights = self.penalised * weights
+        return float((gap + np.square(pull - weights).sum() / 2) / (value + weights @ weights / 2))
+
+    def l1_dual_objective(self, pull: NDArray) -> float:
+        """For a smooth loss with the L1 penalty. `pull` is `combine()`."""
+        beta = self.beta / max(1.0, np.abs(pull).max())  # feasible: no feature pulls by more than 1
+        return float(beta @ (self.terms.target - self.terms.ridge * beta / 2))
 
     def scores(self, weights: NDArray) -> NDArray:
         return self.design.dot(weights)
@@ -95,23 +151,49 @@ class RowLoss(Loss):
         )
 
     def appraise(self, scores: NDArray) -> tuple[float, float]:
-        return appraise(self.terms, scores, self.beta)
+        return appraise(self.terms, scores, self.beta, self._far)
 
     def solve(self, penalty: NDArray, vector: NDArray) -> NDArray:
-        if self.width <= WIDEST_EXPLICIT or not isinstance(self.design, RowDesign):
-            return solve_explicit(self.sharpness * self.hessian.over(self.curving), penalty, vector)
-        curved = self.design.take(np.flatnonzero(self.curving))
-        factors = self.sharpness * self.costs[self.curving]
-        return solve_implicit(
+        """By iteration while that is quicker than factorising, among the features or the rows."""
+        design, seconds = self.design, factorising_seconds(0, self.width)[0]
+        if isinstance(design, RowDesign) and seconds > FEWEST_ITERATIONS * ITERATION_SECONDS:
+            rows = np.flatnonzero(self.curving)
+            curved, factors = design.take(rows), self.sharpness * self.costs[rows]
+            by_rows = factorising_seconds(len(rows), self.width)[1]
+            is_by_rows = by_rows < seconds and factors @ design.norms[rows] < STIFFEST_BY_ROWS
+            seconds = by_rows if is_by_rows else seconds
+            if (step := self._iterate(curved, factors, penalty, vector, seconds)) is not None:
+                return step
+            if is_by_rows and len(rows):
+                self.seconds += seconds
+                return factorised(curved, factors, penalty)(vector, np.zeros(len(rows)))[0]
+            if is_by_rows:
+                return vector / penalty
+        self.seconds += seconds
+        return solve_explicit(self.sharpness * self.hessian.over(self.curving), penalty, vector)
+
+    def _iterate(
+        self, curved: RowDesign, factors: NDArray, penalty: NDArray, vector: NDArray, seconds: float
+    ) -> NDArray | None:
+        """The step by conjugate gradients, unless they take more than `seconds`."""
+        iteration_seconds = 2 * curved.seconds + ITERATION_SECONDS
+        most = int(min(seconds / iteration_seconds, MOST_ITERATIONS))
+        if seconds < np.inf and (most < FEWEST_ITERATIONS or not self._iterates):
+            return None
+        step, n_iterations = solve_implicit(
             lambda x: curved.combine(factors * curved.dot(x)),
             curved.squares(factors)[1],
             penalty,
             vector,
+            most,
         )
+        self.seconds += n_iterations * iteration_seconds
+        self._iterates = n_iterations < most
+        return step if self._iterates or seconds == np.inf else None
 
     def anchor(self, sharpen: bool) -> None:
         if sharpen and not self.is_smooth:
-            self.sharpness = min(SHARPENING * self.sharpness, SHARPEST / self._spread)
+            self.sharpness = min(SHARPENING * self.sharpness, SHARPEST / self.spread)
         self._anchor = self.beta.copy()
         self._tether = (not self.is_smooth) / (self.sharpness * self.costs)
 

@@ -1,51 +1,44 @@
-"""The two methods for an L2 penalty, and the choice between them.
+"""The methods for an L2 penalty, and the choice between them.
 
 Coordinate descent is quickest on wide, well-conditioned data, and slow on all else. Newton's method
-always takes few steps, but they are dear when the data is wide. So descent gets as much time as
-Newton's method would need, if that is enough to be of use, and Newton's method finishes.
+takes few steps unless C is huge for the data, but they are expensive when the data is wide. An
+interior-point method always takes few, which are more expensive still. So each gets a share of the
+time that the next one would need, and the next one finishes.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._solvers.linear.design import FLOP_SECONDS, RowDesign
-from fastsmo._solvers.linear.loss import Loss
+from fastsmo._solvers.linear.interior import interior_point, interior_seconds
+from fastsmo._solvers.linear.loss import ROUNDING, Goal, Loss, Outcome, RowLoss
 from fastsmo._solvers.linear.systems import WIDEST_EXPLICIT, too_large
 from fastsmo._solvers.workers import Workers
 
 FEWEST_PASSES, MOST_PASSES = 60, 300  # of descent over all the rows
+TRIAL_PASSES = 10
 NEWTON_STEPS = 20  # as a guess, for its cost
-# Shares of `tol` for the relative duality gap. Newton's method gains digits almost for free.
-DESCENT_SHARE, NEWTON_SHARE = 0.3, 1e-3
-ROUNDING = 1e-14  # of the objective
-INNER_SHARE = 0.1  # the anchor moves once Newton's remaining gain is this share of the gap
+DESCENT_SHARE = 0.3  # of `tol`, for the relative duality gap
+INNER_SHARE = 0.1  # the anchor moves once Newton's remaining gain is this share of what is left
+FINEST_PROOF = 1e-8  # of the objective; Newton's gain must tell the rest, as rounding hides it
+STEP_SECONDS = 100e-6  # the fixed cost of a Newton step
 SWEEP_ROWS = 2**15  # rows in a compiled call, so that Ctrl-C is heard
-
-
-@dataclass(frozen=True)
-class Goal:
-    tol: float
-    max_iter: int
-
-
-class Outcome(NamedTuple):
-    weights: NDArray
-    n_iter: int
-    converged: bool
 
 
 def minimise(loss: Loss, goal: Goal) -> Outcome:
     """Leaves the dual solution in `loss`."""
-    outcome = Outcome(np.zeros(loss.width), 0, False)
-    if isinstance(loss.design, RowDesign):
-        n_passes = min(_passes_for_newton(loss, loss.design), MOST_PASSES)
+    outcome, design = Outcome(np.zeros(loss.width), 0, False), loss.design
+    if isinstance(design, RowDesign):
+        n_passes = min(_passes_for_newton(loss, design), MOST_PASSES)
         if n_passes >= FEWEST_PASSES:
             outcome = descend(loss, Goal(goal.tol, min(int(n_passes), goal.max_iter // 2)))
     with np.errstate(over="ignore", invalid="ignore"):  # `newton` raises a clearer error
+        if isinstance(loss, RowLoss) and isinstance(design, RowDesign) and not outcome.converged:
+            seconds, extra = interior_seconds(design), 2 * design.seconds + STEP_SECONDS
+            outcome = newton(loss, goal, outcome, lambda n: loss.seconds + n * extra > seconds / 2)
+            return outcome if outcome.converged else interior_point(loss, goal, outcome)
         return outcome if outcome.converged else newton(loss, goal, outcome)
 
 
@@ -54,7 +47,9 @@ def _passes_for_newton(loss: Loss, design: RowDesign) -> float:
         return np.inf
     copies = loss.width // design.width
     flops = 2 * design.n_rows * design.width**2 * copies + NEWTON_STEPS * loss.width**3 / 3
-    return flops * FLOP_SECONDS / (2 * copies * design.seconds)
+    n_passes = flops * FLOP_SECONDS / (2 * copies * design.seconds)
+    is_easy = loss.is_smooth and design.n_rows > design.width  # for conjugate gradients
+    return min(n_passes, FEWEST_PASSES) if is_easy else n_passes
 
 
 def sweeps(
@@ -85,7 +80,7 @@ def sweeps(
 def descend(loss: Loss, goal: Goal) -> Outcome:
     weights, design = np.zeros(loss.width), loss.design
     assert isinstance(design, RowDesign)
-    next_check, multiplier = np.inf, 0.0
+    next_check, multiplier, first = np.inf, 0.0, 0.0
     for n_passes, worst, is_whole in sweeps(
         lambda order, firm, keep: loss.sweep(order, firm, weights, keep),
         design.n_rows,
@@ -102,25 +97,29 @@ def descend(loss: Loss, goal: Goal) -> Outcome:
             if excess <= 1:
                 return Outcome(weights, round(n_passes), True)
             next_check = worst / max(float(excess) ** 0.5, 1.5)  # at best, gap ∝ worst²
+        if is_whole and loss.is_smooth:  # it converges at a steady rate, which may be too slow
+            first = first or worst
+            share = n_passes / goal.max_iter
+            if n_passes >= TRIAL_PASSES and worst > first * goal.tol ** (share / 2):
+                break
         if n_passes >= goal.max_iter:
             break
     return Outcome(weights, min(round(n_passes), goal.max_iter), False)
 
 
-def newton(loss: Loss, goal: Goal, start: Outcome) -> Outcome:
+def newton(
+    loss: Loss, goal: Goal, start: Outcome, is_late: Callable[[int], bool] = lambda _: False
+) -> Outcome:
     """Semismooth Newton steps inside an augmented Lagrangian.
 
     See Li, Sun and Toh, "A highly efficient semismooth Newton augmented Lagrangian method for
-    solving lasso problems" (2018). For a smooth loss, it is Newton's method alone.
+    solving lasso problems" (2018). For a smooth loss, it is Newton's method alone. It gives up
+    once `is_late`, which is told the number of steps.
     """
-    weights, penalised = start.weights, np.ones(loss.width)
-    penalised[-1] = not loss.free_intercept
-    scores = loss.scores(weights)
+    weights, penalised, aim = start.weights, loss.penalised, goal.aim(loss.free_intercept)
+    scores, n_stuck = loss.scores(weights), 0
     loss.anchor(sharpen=False)
     loss.respond(scores, scores, 0.0)
-    allowed = max(NEWTON_SHARE * goal.tol, ROUNDING)
-    if loss.free_intercept:  # `tol` bounds residuals there, which takes about this gap
-        allowed = max(allowed * goal.tol, ROUNDING)
     for n_iter in range(start.n_iter + 1, goal.max_iter + 1):
         loss.design.workers.check()
         descent = loss.combine() - penalised * weights
@@ -131,10 +130,16 @@ def newton(loss: Loss, goal: Goal, start: Outcome) -> Outcome:
         length = _search_line(loss, scores, direction, penalised * weights, penalised * step, gain)
         weights, scores = weights + length * step, scores + length * direction
         value, gap = loss.appraise(scores)
-        least = allowed * (value + weights @ (penalised * weights) / 2)
-        if gain + gap <= least:
-            return Outcome(weights, n_iter, True)
-        if not loss.is_smooth and gain <= INNER_SHARE * gap:
+        objective = value + weights @ (penalised * weights) / 2
+        if gain + gap <= aim * objective:
+            gap = loss.appraise(scores := loss.scores(weights))[1]  # updates may have drifted
+            proved = gap + np.square(loss.combine() - penalised * weights).sum() / 2
+            n_stuck += gain <= ROUNDING * objective  # only the duality gap is a proof
+            if (is_proved := proved <= max(goal.tol, FINEST_PROOF) * objective) or n_stuck > 3:
+                return Outcome(weights, n_iter, bool(is_proved))
+        if n_iter > start.n_iter + NEWTON_STEPS and is_late(n_iter - start.n_iter):
+            return Outcome(weights, n_iter, False)
+        if not loss.is_smooth and gain <= INNER_SHARE * gap and gain <= INNER_SHARE * loss.strain():
             loss.anchor(sharpen=True)
             loss.respond(scores, scores, 0.0)
     return Outcome(weights, goal.max_iter, False)

@@ -61,7 +61,7 @@ def _step_roughly(
         return part.dot(part.combine(vector)) + ridge * vector
 
     slope = target - np.sign(values) - curve(values)
-    step = solve_implicit(curve, norms + ridge, DAMPING * norms, slope)
+    step = solve_implicit(curve, norms + ridge, DAMPING * norms, slope)[0]
     for length in LENGTHS:
         move = np.where(values * (values + length * step) < 0, -values, length * step)
         if slope @ move > move @ curve(move) / 2:

@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fastsmo._solvers.linear.design import Design
+from fastsmo._solvers.linear.design import FLOP_SECONDS, Design
 
 WIDEST_EXPLICIT = 2048  # unknowns; such a Hessian takes 32 MB, and 0.1 s to factorise
+MOST_DENSE = 2**23  # entries of a dense copy of some rows
 ITERATION_TOL = 0.03  # Newton's next step mends the rest
 MOST_ITERATIONS = 500
+
+Solver = Callable[[NDArray, NDArray], tuple[NDArray, NDArray]]
 
 
 class RunningHessian:
@@ -49,7 +52,8 @@ def factorise(matrix: NDArray) -> NDArray:
         try:
             return np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
-            diagonal += jitter * np.abs(diagonal) + 1e-300
+            sizes = np.abs(diagonal)
+            diagonal += jitter * (sizes + jitter * sizes.max()) + 1e-300
             jitter *= 100
     raise too_large()
 
@@ -64,14 +68,56 @@ def solve_explicit(curvature: NDArray, penalty: NDArray, vector: NDArray) -> NDA
     return cho_solve((factorise(curvature).T, False), vector, check_finite=False)
 
 
+def factorising_seconds(n_rows: int, width: int) -> tuple[float, float]:
+    """The time of `factorised` among the features, and among the rows. Infinite if too large."""
+    by_features, by_rows = (
+        size**2 * (other + size) * FLOP_SECONDS if size <= WIDEST_EXPLICIT else np.inf
+        for size, other in ((width, n_rows), (n_rows, width))
+    )
+    return by_features, by_rows if n_rows * width <= MOST_DENSE else np.inf
+
+
+def factorised(design: Design, factors: NDArray, penalty: NDArray) -> Solver:
+    """Solves (diag(penalty) + Σ factor x xᵀ) step = vector + Σ pull x, for any vector and pulls.
+
+    It gives the step, and its score for each row.
+    """
+    rows = np.arange(design.n_rows)
+    if np.argmin(factorising_seconds(design.n_rows, design.width)) == 0:
+        factor = factorise(design.outer(rows, factors) + np.diag(penalty)).T, False
+
+        def by_features(vector: NDArray, pulls: NDArray) -> tuple[NDArray, NDArray]:
+            step = cho_solve(factor, vector + design.combine(pulls), check_finite=False)
+            return step, design.dot(step)
+
+        return by_features
+    root = design.dense(rows, np.ones(len(rows))) / np.sqrt(penalty)
+    factor = factorise(root @ root.T + np.diag(1 / factors)).T, False
+
+    def by_rows(vector: NDArray, pulls: NDArray) -> tuple[NDArray, NDArray]:
+        """The unknowns are what is left of the pulls, pull - factor × score."""
+        left = cho_solve(factor, pulls / factors - design.dot(vector / penalty), check_finite=False)
+        return (vector + design.combine(left)) / penalty, (pulls - left) / factors
+
+    return by_rows
+
+
 def solve_implicit(
-    curve: Callable[[NDArray], NDArray], diagonal: NDArray, penalty: NDArray, vector: NDArray
-) -> NDArray:
-    """The same, roughly, by conjugate gradients. `diagonal` is the curvature's."""
+    curve: Callable[[NDArray], NDArray],
+    diagonal: NDArray,
+    penalty: NDArray,
+    vector: NDArray,
+    max_iter: int = MOST_ITERATIONS,
+) -> tuple[NDArray, int]:
+    """`solve_explicit`, roughly, by conjugate gradients; and how many iterations they took."""
     scale = 1 / np.sqrt(penalty + diagonal)
     system = LinearOperator(
         (len(vector), len(vector)),
         lambda x: scale * (penalty * scale * x + curve(scale * x)),
         dtype=float,
     )
-    return scale * cg(system, scale * vector, rtol=ITERATION_TOL, maxiter=MOST_ITERATIONS)[0]
+    steps: list = []
+    step = cg(system, scale * vector, rtol=ITERATION_TOL, maxiter=max_iter, callback=steps.append)[
+        0
+    ]
+    return scale * step, len(steps)

@@ -1,0 +1,32 @@
+"""The sizes that tolerances are measured against. No single wild value can move them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._solvers.gram import Gram
+from fastsmo._solvers.matrix import spread_evenly
+
+PROBE_ROWS = 32
+FINEST_DISTANCE = 1e-9  # of a kernel value; a `tol` of a smaller distance would be rounding
+
+
+def median_and_spread(targets: NDArray) -> tuple[float, float]:
+    """The spread is the interquartile range, or if that is zero the typical other deviation."""
+    ordered, last = np.sort(targets), len(targets) - 1
+    median = float(ordered[last // 2])
+    if (spread := float(ordered[last * 3 // 4] - ordered[-(-last // 4)])) > 0:
+        return median, spread
+    deviations = np.sort(np.abs(ordered[ordered != median] - median))
+    return median, float(deviations[(len(deviations) - 1) // 2]) if len(deviations) else 1.0
+
+
+def kernel_spread(gram: Gram, rows: NDArray) -> float:
+    """A typical squared distance between rows in the kernel's space, or 1 if they are all alike."""
+    probe = rows[spread_evenly(len(rows), PROBE_ROWS)]
+    centre = probe[[gram.units[probe].argmin()]]  # outliers have the largest rounding
+    values = gram.exact_product(centre, np.ones(1), probe)
+    distances = np.abs(gram.diagonal[probe] + gram.diagonal[centre] - 2 * values)
+    distances = np.sort(distances[distances > 10 * gram.sizes[probe] * gram.units[probe]])
+    if len(distances) == 0:
+        return 1.0
+    return max(float(distances[len(distances) // 2]), FINEST_DISTANCE * abs(values).min())

@@ -14,7 +14,6 @@ from sklearn.metrics import accuracy_score, r2_score
 from fastsmo._estimators.validation import check_targets, check_weights
 from fastsmo._inspection.optimality import Optimality, examine
 from fastsmo._models.batches import in_batches
-from fastsmo._solvers.formulations import BOUNDARY_SHARE
 from fastsmo._solvers.gram import ComputedGram, Gram, StoredGram
 from fastsmo._solvers.layout import Layout
 from fastsmo._solvers.linear.gram import LinearGram
@@ -66,7 +65,7 @@ class Evidence:
     @property
     def tol(self) -> float:
         """`tol` at the data's scale."""
-        return self.svm._model.tol / (BOUNDARY_SHARE if hasattr(self.svm, "offset_") else 1)
+        return self.svm._model.tol
 
     @cached_property
     def target_spread(self) -> float:

@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._solvers.decomposition import RUNAWAY, Decomposition, Settings
+from fastsmo._solvers.formulations import BOUNDARY_SHARE
 from fastsmo._solvers.gram import Gram
 from fastsmo._solvers.problem import Problem, Solution, Stop
+from fastsmo._solvers.stack import Stack
 
 # A ν-classifier is divided by its margin, and so is its gap. It is solved on until the gap is this
 # share of the margin.
 GAP_PER_MARGIN = 0.1
 NO_MARGIN = 1e-12  # relative to the kernel's values, a smaller one is rounding
+MOST_OVERLAP = 1e3  # times the largest coefficient
 FAR_FROM_OPTIMAL = 1e-3  # a gap that no merely tight `tol` explains
 MARGIN_EFFORT = 10  # times the steps that `tol` itself took
 FEWEST_MARGIN_STEPS = 10**6
@@ -36,6 +39,8 @@ def finish(gram: Gram, problem: Problem, settings: Settings, solution: Solution)
             solution = Decomposition(gram, problem, settings).solve()
     if problem.has_margin:
         solution = _find_margin(gram, problem, settings, solution)
+    elif problem.n_groups == 2:
+        solution = _close_tube(gram, problem, settings, solution)
     if problem.has_boundary:
         solution = _lower_offset(problem, settings, solution)
     if solution.stop is Stop.ROUNDING and problem.is_unbounded and solution.gap > FAR_FROM_OPTIMAL:
@@ -46,9 +51,28 @@ def finish(gram: Gram, problem: Problem, settings: Settings, solution: Solution)
     return solution
 
 
+def _close_tube(gram: Gram, problem: Problem, settings: Settings, first: Solution) -> Solution:
+    """A ν-regressor whose tube has no width parks the rest of its total on both sides of some rows.
+
+    Where that drowns the coefficients' digits, it is finished as the ε-regressor that it then is.
+    """
+    coefficients, zeros = problem.per_sample(first.beta), np.zeros(len(first.beta))
+    is_drowned = np.abs(first.beta).max() > MOST_OVERLAP * np.abs(coefficients).max()
+    if not is_drowned or first.stop not in (Stop.CONVERGED, Stop.ROUNDING):
+        return first
+    plain = replace(problem, group=zeros.astype(np.int8), n_groups=1, start=zeros, known=None)
+    plain = Stack.of(plain).starting_near(problem.variables_of(coefficients)).whole
+    solution = Decomposition.resuming(
+        gram, plain, settings, first._replace(beta=plain.start)
+    ).solve()
+    if np.abs(problem.per_sample(solution.beta)).sum() > np.abs(problem.start).sum():
+        return first
+    return solution._replace(levels=solution.levels.repeat(2))
+
+
 def _lower_offset(problem: Problem, settings: Settings, solution: Solution) -> Solution:
     """Puts the boundary's rows inside it, by more than `predict` can round."""
-    rounding = settings.tol * problem.tol_scale / 4
+    rounding = settings.tol * problem.tol_scale / BOUNDARY_SHARE / 4
     highest = max(-solution.levels[0], solution.output[solution.beta > 0].max())
     offset = highest - solution.gap - rounding  # the low end of what the KKT conditions allow
     gap, history = solution.gap + rounding, solution.history.copy()

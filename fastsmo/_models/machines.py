@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._models.finishing import margin_of
+from fastsmo._solvers.formulations import BOUNDARY_SHARE
 from fastsmo._solvers.stack import Solutions
 
 NO_STATES = np.zeros((0, 2))
@@ -40,13 +41,14 @@ class Machines(NamedTuple):
             margins = np.array([margin_of(whole, levels) for levels in solved.levels])
         slopes = solved.output / 2 - whole.target.reshape(-1, len(coefficients))
         states = np.column_stack([coefficients, solved.output]) if keeps_states else NO_STATES
+        share = BOUNDARY_SHARE if whole.has_boundary else 1.0
         return cls(
             whole.samples[used],
             coefficients[used] / margins.repeat(n_vectors),
             whole.samples[np.abs(coefficients) == (whole.upper - whole.lower)[: len(coefficients)]],
             n_vectors,
             solved.levels.sum(axis=1) / (whole.n_groups * margins) + whole.offset,
-            np.ones(n_machines) if whole.has_margin else stack.tol_scales,
+            np.ones(n_machines) if whole.has_margin else stack.tol_scales / share,
             solved.gaps,
             stack.sums(solved.beta * slopes.ravel()) / margins**2,
             solved.n_steps,

@@ -148,7 +148,8 @@ def _solve_large(gram: Gram, problem: Problem, settings: Settings) -> Solution:
 def _conclude(
     gram: Gram, solved: Solutions, settings: Settings, calibration: Calibration | None
 ) -> Machines:
-    is_unfinished = solved.stops.astype(bool) | solved.stack.whole.is_homogeneous
+    whole = solved.stack.whole  # the ν forms always have a last step
+    is_unfinished = solved.stops.astype(bool) | (whole.is_homogeneous or whole.n_groups > 1)
     for index in is_unfinished.nonzero()[0]:
         solved[index] = finish(gram, solved.stack[index], settings, solved[index])
     machines = Machines.of(solved, keeps_states=settings.keeps_states)

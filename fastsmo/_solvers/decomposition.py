@@ -223,7 +223,7 @@ class Decomposition:
         return max(top - bottom for top, bottom in self.extremes.tolist())
 
     def _noise(self) -> float:
-        return self.verifier.noise(self.chooser.free % len(self.problem.samples))
+        return self.verifier.noise(self.chooser.free)
 
     def _verified_gap(self) -> float:
         gap = self._gap()

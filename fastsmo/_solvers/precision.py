@@ -78,8 +78,9 @@ class Verifier:
         self.doubt = np.zeros(len(problem.samples) if gram.dtype != np.float64 else 1)
         self._seen_coefficients = self._seen_output = self.doubt.copy()
 
-    def noise(self, members: NDArray) -> float:
-        """The rounding in the outputs of the samples `members`, as far as it has gone unchecked."""
+    def noise(self, free: NDArray) -> float:
+        """The rounding in the outputs of the variables `free`, as far as it has gone unchecked."""
+        members = free % len(self.problem.samples)
         change = self.problem.per_sample(self.variables.beta) - self._seen_coefficients
         if len(members) == 0:
             return 0.0
@@ -87,7 +88,9 @@ class Verifier:
         unit = np.sort(self.units[members])[len(members) // 2]
         unit /= 1 if self.gram.dtype == np.float64 else 8  # float32 is corrected afterwards
         with np.errstate(over="ignore"):
-            return float(unit * np.sqrt(np.square(change * self.sizes).sum()))
+            # A step is no finer than its variable's last digit, even where two variables cancel.
+            finest = np.abs(self.variables.beta[free] * self.sizes[members] ** 2).max() * 2.0**-52
+            return float(max(unit * np.sqrt(np.square(change * self.sizes).sum()), finest))
 
     def largest_gap(self) -> float:
         """The gap, with all that rounding may hide. All outputs must be up to date."""

@@ -138,7 +138,7 @@ def test_a_tiny_nu_scales_tol_down(nu):
 
 def test_a_nu_of_one_has_a_finite_offset():
     X = samples.blobs(30)[0]
-    assert 0 < OneClassSVM(nu=1).fit(X).decision_function(X).max() <= 1e-3 / 4
+    assert 0 < OneClassSVM(nu=1).fit(X).decision_function(X).max() == pytest.approx(1e-3 / 4)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_matrix])

@@ -126,6 +126,14 @@ def test_a_linear_kernel_keeps_the_digits_of_wide_time_stamps():
     assert_allclose(far, near, atol=5e-3)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_closed_tube_keeps_the_digits_of_small_coefficients(kernel):
+    X, y = samples.curve(200, 300)
+    model = NuSVR(kernel=kernel, C=1e6).fit(X, y / 1e6)
+    assert abs(model.dual_coef_.sum()) < 1e-12 * np.abs(model.dual_coef_).sum()
+    assert_allclose(1e6 * model.predict(X), y, atol=2e-3)
+
+
 def test_weights_too_wide_for_float64_warn():
     random, (X, y) = np.random.default_rng(0), samples.curve(300)
     with pytest.warns(ConvergenceWarning):

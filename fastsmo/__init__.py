@@ -1,16 +1,13 @@
 """Fast, exact support vector machines: a drop-in for `sklearn.svm`, compiled by Numba."""
 
-from fastsmo import io, plots
-from fastsmo._estimators.bounds import l1_min_c
-from fastsmo._estimators.classifiers import SVC, NuSVC
-from fastsmo._estimators.linear import LinearSVC, LinearSVR
+from fastsmo import io, kernels, plots
+from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from fastsmo._estimators.linear import LinearSVC, LinearSVR, l1_min_c
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
-from fastsmo._estimators.outliers import OneClassSVM
-from fastsmo._estimators.regressors import SVR, NuSVR
 from fastsmo._inspection.compression import compress
-from fastsmo._search.search_cv import SVMSearchCV
 from fastsmo.diagnostics import diagnose
 from fastsmo.io import load, save
+from fastsmo.model_selection._search_cv import SVMSearchCV
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +24,7 @@ __all__ = [
     "compress",
     "diagnose",
     "io",
+    "kernels",
     "l1_min_c",
     "load",
     "plots",

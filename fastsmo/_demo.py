@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numba.core import event
 from numpy.typing import NDArray
 
-from fastsmo._estimators.classifiers import SVC
+from fastsmo._estimators.exact import SVC
 
 
 class _CompileNotice(event.Listener):

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastsmo._demo import run_demo
-from fastsmo._estimators.validation import check_parameters, find_classes
-from fastsmo._models.calibration import deal_folds
+from fastsmo._estimators.base import model_of, with_model
+from fastsmo._estimators.validation import find_classes
+from fastsmo._training.calibration import deal_folds
 from fastsmo.io._files import replacing
-from fastsmo.io._libsvm import KERNELS, TYPES
-from fastsmo.io._libsvm_data import parse_rows, read_lines
+from fastsmo.io._libsvm import KERNELS, TYPES, parse_rows, read_lines
 from fastsmo.io._libsvm_reader import constant_classifier, read_libsvm_model
 from fastsmo.io._libsvm_writer import write_libsvm_model
 
@@ -36,18 +37,8 @@ Data and models are in LIBSVM's text formats. Options of train, with their defau
   -wI 1     multiplies C for the class with label I, as in -w-1 5
   -v N      prints the N-fold cross-validation score, and writes no model
   -q        prints nothing but errors and that score"""
-PARAMETERS = {
-    "d": "degree",
-    "g": "gamma",
-    "r": "coef0",
-    "c": "C",
-    "n": "nu",
-    "p": "epsilon",
-    "m": "cache_size",
-    "e": "tol",
-    "h": "shrinking",
-    "b": "probability",
-}
+PARAMETERS = {"d": "degree", "g": "gamma", "r": "coef0", "c": "C", "n": "nu", "p": "epsilon"}
+PARAMETERS |= {"m": "cache_size", "e": "tol", "h": "shrinking", "b": "probability"}
 SWITCHES, INTEGERS = "hb", "stdvhb"
 
 
@@ -100,8 +91,10 @@ def train(arguments: list[str]) -> None:
         model = _fit(model, X, y)
     if is_classifier(model) and len(model.classes_) > 1:  # by first appearance, but +1 before -1
         order = np.argsort(np.unique(y, return_index=True)[1])
-        model._label_order = np.array([1, 0]) if list(model.classes_) == [-1, 1] else order
-        model._by_probability = True  # here, the flag -b of predict chooses the rule
+        order = np.array([1, 0]) if list(model.classes_) == [-1, 1] else order
+        # The flag -b of predict chooses the label rule, whatever the class weights.
+        coding = replace(model_of(model).coding, label_order=order, by_probability=True)
+        model = with_model(model, replace(model_of(model), coding=coding))
     path = files[1] if len(files) > 1 else f"{Path(files[0]).name}.model"
     write_libsvm_model(model, path, zero_based=True)
     if "q" not in options:
@@ -116,8 +109,8 @@ def predict(arguments: list[str]) -> None:
         raise ValueError(f"{files[1]}: -b 1 needs a classifier that was trained with -b 1")
     with _about(files[0]):
         if options.get("b"):
-            labels, chances = model.classes_[model._label_order], model.predict_proba(X)
-            chances = chances[:, model._label_order]
+            order = model_of(model).coding.label_order
+            labels, chances = model.classes_[order], model.predict_proba(X)[:, order]
             header, formats = " ".join(["labels", *map(str, labels)]), ["%d"] + ["%g"] * len(labels)
             table = np.c_[labels[chances.argmax(axis=1)], chances]
         else:
@@ -187,7 +180,7 @@ def _model_for(options: dict[str, Any]) -> Any:
             setattr(
                 model, PARAMETERS[flag], bool(options[flag]) if flag in SWITCHES else options[flag]
             )
-    check_parameters(model)
+    model.check_parameters()
     return model
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsmo._inspection.evidence import KEPT_SHARES, NOISE, Evidence
 from fastsmo._inspection.findings import Finding, find_all
-from fastsmo._inspection.pipelines import machine_names, unwrap_kernel_model
-from fastsmo._solvers.workers import Workers
+from fastsmo._inspection.measurements import KEPT_SHARES, NOISE, Measurements
+from fastsmo._inspection.pipelines import unwrap_kernel_model
+from fastsmo._threads import Workers
 
 __all__ = ["Finding", "Report", "diagnose"]
 
@@ -57,17 +57,14 @@ class Report:
     support_share: float
     n_free: int
     n_bounded: int
-    worst_machine: str | None
     flip_share: float | None
     score: float
     truncated_scores: dict[float, float]
+    worst_machine: str | None = None
 
     def __repr__(self) -> str:
-        lines = [
-            self.title,
-            *(f"  {name:22}{value}" for name, value in self._figures().items()),
-            "",
-        ]
+        figures = (f"  {name:22}{value}" for name, value in self._figures().items())
+        lines = [self.title, *figures, ""]
         for finding in self.findings:
             text = f"{finding.code}: {finding.message} {finding.remedy}"
             lines.append(textwrap.fill(text, 88, subsequent_indent="  "))
@@ -92,11 +89,8 @@ class Report:
         kept = ", ".join(
             f"{score:.3f} with {share:.0%}" for share, score in self.truncated_scores.items()
         )
-        flips = (
-            {}
-            if self.flip_share is None
-            else {f"flipped by {NOISE:.0%} noise": f"{self.flip_share:.1%}"}
-        )
+        share = self.flip_share
+        flips = {} if share is None else {f"flipped by {NOISE:.0%} noise": f"{share:.1%}"}
         return {
             "KKT gap": f"{self.kkt_gap:.2g} (coefficients: {violations})",
             "duality gap": f"{self.duality_gap:.2g}",
@@ -140,15 +134,15 @@ def diagnose(
             "model is not one."
         )
     with Workers(svm.n_jobs) as workers:
-        evidence = Evidence.of(svm, rows, y, sample_weight, workers)
-        if not (machines := evidence.machines):
+        measurements = Measurements.of(svm, rows, y, sample_weight, workers)
+        if not (machines := measurements.machines):
             raise ValueError("diagnose needs a model that has seen two classes.")
-        names = machine_names(svm)
+        names = measurements.model.coding.machine_names()
         narrowest = int(np.argmax([machine.squared_norm for machine in machines]))
-        norm, n_bounded = machines[narrowest].squared_norm, int(svm._is_bounded.sum())
+        norm, n_bounded = machines[narrowest].squared_norm, int(np.sum(measurements.bounded))
         return Report(
-            title=f"{type(svm).__name__} on {len(evidence.weights):,} rows",
-            findings=find_all(evidence),
+            title=f"{type(svm).__name__} on {len(measurements.weights):,} rows",
+            findings=find_all(measurements),
             kkt_gap=max(machine.kkt_gap for machine in machines),
             violations={
                 "too small": sum(machine.n_too_small for machine in machines),
@@ -156,11 +150,11 @@ def diagnose(
             },
             duality_gap=max(machine.duality_gap for machine in machines),
             margin=float(2 / np.sqrt(norm)) if norm > 0 else np.inf,
-            support_share=len(svm.support_) / np.count_nonzero(evidence.weights),
+            support_share=len(svm.support_) / np.count_nonzero(measurements.weights),
             n_free=len(svm.support_) - n_bounded,
             n_bounded=n_bounded,
-            worst_machine=names[evidence.indices[narrowest]] if len(names) > 1 else None,
-            flip_share=evidence.flip_share,
-            score=evidence.score(evidence.predictions),
-            truncated_scores={share: evidence.truncated_score(share) for share in KEPT_SHARES},
+            worst_machine=names[measurements.indices[narrowest]] if len(names) > 1 else None,
+            flip_share=measurements.flip_share,
+            score=measurements.score(measurements.predictions),
+            truncated_scores={share: measurements.truncated_score(share) for share in KEPT_SHARES},
         )

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from fastsmo._estimators.base import SVM, model_of
 from fastsmo._inspection import pipelines
 from fastsmo._inspection.drawing import (
     COLOURS,
+    Plane,
     draw_regions,
     draw_tube,
     draw_vectors,
@@ -18,9 +20,8 @@ from fastsmo._inspection.drawing import (
     literal,
 )
 from fastsmo._inspection.pipelines import unwrap, unwrap_kernel_model
-from fastsmo._inspection.planes import Plane
 from fastsmo._inspection.score_maps import draw_search
-from fastsmo._solvers.matrix import as_dense
+from fastsmo._matrix import as_dense
 
 __all__ = ["boundary", "coefficients", "convergence", "search", "weights"]
 
@@ -102,14 +103,8 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
             "This model has no history: it is compressed, imported or a Nyström model."
         )
     ax, (steps, gaps) = _axes(ax), svm.gap_history_.T
-    ax.semilogy(
-        steps,
-        np.maximum(gaps, svm.tol / 1e3),
-        "o-",
-        color=COLOURS[0],
-        markersize=4,
-        label="KKT gap",
-    )
+    gaps = np.maximum(gaps, svm.tol / 1e3)
+    ax.semilogy(steps, gaps, "o-", color=COLOURS[0], markersize=4, label="KKT gap")
     ax.axhline(svm.tol, color=COLOURS[1], linestyle="--", label=f"tol = {svm.tol:g}")
     ax.set(xlabel="pair updates", ylabel="KKT gap", title="Convergence")
     ax.legend()
@@ -172,7 +167,10 @@ def weights(
         places = np.flatnonzero((largest[shown] > 0) == is_positive)
         if len(places):
             ax.barh(places, largest[shown[places]], color=COLOURS[is_positive], label=meaning)
-    titles = [f" ({name})" if name else "" for name in pipelines.machine_names(svm)]
+    machine_names = (
+        model_of(svm).coding.machine_names() if isinstance(svm, SVM) else [""] * len(coef)
+    )
+    titles = [f" ({name})" if name else "" for name in machine_names]
     ax.set_yticks(
         range(len(shown)), [literal(f"{names[at]}{titles[machines[at]]}") for at in shown]
     )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import OPTIONS, pasted
+from fastsmo._compiled.jit import OPTIONS, pasted, shared
 from fastsmo._compiled.kernels import KernelFunction
 from fastsmo._compiled.panels import Panel, pack
 from fastsmo._compiled.samples import Samples
@@ -30,9 +30,19 @@ class Gathered(NamedTuple):
     columns: NDArray
 
 
+Source = Computed | Gathered
+
+
 class BlockRows(NamedTuple):
     matrix: NDArray  # rows in order of first use, so that unused memory is never touched
     place_of: NDArray  # each member's row in `matrix`, or -1; then the number of rows in use
+
+
+@shared
+def lay_out_rows(memory: NDArray, place_of: NDArray, size: int, length: int) -> BlockRows:
+    """Room for `size` rows, of which none is made yet."""
+    place_of[:size], place_of[size] = -1, 0
+    return BlockRows(memory[: size * length].reshape(size, length), place_of[: size + 1])
 
 
 def _compute(source: Computed, member: int, out: NDArray) -> None:
@@ -47,7 +57,7 @@ def _copy(source: Gathered, member: int, out: NDArray) -> None:
         out[padding] = 0
 
 
-def _make_row(source: Computed | Gathered, member: int, out: NDArray) -> None:
+def _make_row(source: Source, member: int, out: NDArray) -> None:
     """Compiled code gets `_compute` or `_copy`, by the type of the source."""
 
 
@@ -57,7 +67,7 @@ def _choose_maker(source: Any, member: Any, out: Any) -> Any:
 
 
 @pasted
-def fetch(rows: BlockRows, source: Computed | Gathered, member: int) -> int:
+def fetch(rows: BlockRows, source: Source, member: int) -> int:
     """Where the member's row is in `rows.matrix`."""
     if rows.place_of[member] < 0:
         rows.place_of[member] = rows.place_of[-1]
@@ -75,7 +85,7 @@ def _reindex(source: Gathered, members: NDArray) -> Gathered:
     return Gathered(source.matrix, members, members)
 
 
-def narrowed(source: Computed | Gathered, members: NDArray) -> Any:
+def narrowed(source: Source, members: NDArray) -> Any:
     """The source for these members. Compiled code gets `_repack` or `_reindex`."""
 
 

@@ -1,27 +1,34 @@
-"""The kernel functions, applied in place to a tile of their arguments.
+"""A kernel's formula, applied in place to a tile of its arguments.
 
-Every argument is a dot product plus an offset for each of the two samples. `Kernel.folding` in
-the layer above folds gamma, coef0 and the change of base into the samples.
+The formula is a short program for a machine with a stack of four vectors, so a new kernel needs no
+compiling. `_operators/formula.py` writes the programs.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import compiled, inlined
-from fastsmo._compiled.simd import add_to_exponent, load, maximum, multiply_add, splat, store, width
+from fastsmo._compiled import simd
+from fastsmo._compiled.jit import inlined, internal
+from fastsmo._compiled.simd import load, maximum, multiply_add, splat, store, width
 
-LINEAR, POLY, RBF, SIGMOID = range(4)
+STACK_DEPTH = 4
+# An instruction combines the top of the stack with an operand, or changes it in place.
+ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, PUSH, POWER, EXP2, TANH, SQRT = range(10)
+# The operands: a constant, the argument, the row's and the column's argument with itself, and the
+# value that is popped off the stack.
+CONSTANT, ARGUMENT, OF_ROW, OF_COLUMN, POPPED = range(5)
+LOG2_E = 1 / math.log(2)
 
 
 class KernelFunction(NamedTuple):
-    kind: int
-    degree: int
-    far: float  # an RBF offset below this has lost too many digits to give a distance
+    program: NDArray  # a row for each instruction: its operation, its operand, and a constant
+    far: float  # an offset below this has lost too many digits to give a distance
 
 
-def _exp2_series(degree: int) -> tuple[float, ...]:
+def _exp2_series(degree: Any) -> tuple[float, ...]:
     """Taylor's coefficients of 2**x, highest first."""
     return tuple(math.log(2) ** n / math.factorial(n) for n in range(degree, -1, -1))
 
@@ -32,7 +39,6 @@ SINGLE_SERIES, DOUBLE_SERIES = _exp2_series(6), _exp2_series(12)
 SINGLE_FLOOR, DOUBLE_FLOOR = -60.0, -500.0
 # Adding these rounds a number to an integer, which ends up in the low bits of the mantissa.
 SINGLE_ROUNDER, DOUBLE_ROUNDER = 1.5 * 2.0**23, 1.5 * 2.0**52
-SINGLE_WIDTH = 32
 
 
 @inlined
@@ -42,18 +48,18 @@ def _exp2_by_series(x: Any, series: tuple[float, ...], rounder: float) -> Any:
     power = multiply_add(fraction, series[0], series[1])
     for term in range(2, len(series)):
         power = multiply_add(power, fraction, series[term])
-    return add_to_exponent(power, rounded)
+    return simd.add_to_exponent(power, rounded)
 
 
 @inlined
 def _exp2(tile: NDArray, x: Any) -> Any:
-    if width(tile) == SINGLE_WIDTH:
+    if tile.itemsize == 4:
         return _exp2_by_series(maximum(x, SINGLE_FLOOR), SINGLE_SERIES, SINGLE_ROUNDER)
     return _exp2_by_series(maximum(x, DOUBLE_FLOOR), DOUBLE_SERIES, DOUBLE_ROUNDER)
 
 
 @inlined
-def _power(tile: NDArray, base: Any, degree: int) -> Any:
+def _power(tile: NDArray, base: Any, degree: Any) -> Any:
     result = splat(tile, 1.0)
     while degree:
         if degree & 1:
@@ -63,17 +69,64 @@ def _power(tile: NDArray, base: Any, degree: int) -> Any:
     return result
 
 
-@compiled
-def apply_kernel(function: KernelFunction, tile: NDArray, size: int) -> None:
-    """Turns the first `size` arguments into kernel values. `size` is a whole number of vectors."""
-    if function.kind == RBF:
-        for at in range(0, size, width(tile)):
-            store(tile, at, _exp2(tile, load(tile, at)))
-    elif function.kind == POLY:
-        for at in range(0, size, width(tile)):
-            store(tile, at, _power(tile, load(tile, at), function.degree))
-    elif function.kind == SIGMOID:
-        for at in range(0, size, width(tile)):
-            # tanh t = 1 - 2 / (1 + e^2t), where the argument is 2t log2(e), capped from above.
-            growth = _exp2(tile, 0.0 - maximum(0.0 - load(tile, at), SINGLE_FLOOR))
-            store(tile, at, 1.0 - 2.0 / (growth + 1.0))
+@inlined
+def _run(program: NDArray, tile: NDArray, argument: Any, of_row: float, of_column: Any) -> Any:
+    top = second = third = fourth = argument
+    for at in range(len(program)):
+        operation, kind = np.int64(program[at, 0]), np.int64(program[at, 1])
+        if kind == POPPED:
+            operand, top, second, third = top, second, third, fourth
+        elif kind in (ARGUMENT, OF_COLUMN):
+            operand = argument if kind == ARGUMENT else of_column
+        else:
+            operand = splat(tile, of_row if kind == OF_ROW else program[at, 2])
+        if operation == PUSH:
+            top, second, third, fourth = operand, top, second, third
+        elif operation == ADD:
+            top = top + operand
+        elif operation == SUBTRACT:
+            top = top - operand
+        elif operation == MULTIPLY:
+            top = top * operand
+        elif operation == DIVIDE:
+            top = top / operand
+        elif operation == MAXIMUM:
+            top = maximum(top, operand)
+        elif operation == POWER:
+            top = _power(tile, top, np.int64(program[at, 2]))
+        elif operation == SQRT:
+            top = simd.square_root(top)
+        elif operation == EXP2:
+            top = _exp2(tile, top)
+        else:  # tanh t = 1 - 2 / (1 + e^2t), with the exponent capped from above
+            top = 1.0 - 2.0 / (_exp2(tile, 0.0 - maximum(top * (-2 * LOG2_E), SINGLE_FLOOR)) + 1.0)
+    return top
+
+
+@inlined
+def is_simple(program: NDArray) -> bool:
+    """Whether it is a single exponential or power, which have loops of their own."""
+    return len(program) == 1 and (program[0, 0] == EXP2 or program[0, 0] == POWER)
+
+
+@internal
+def apply_kernel(
+    program: NDArray, row: NDArray, of_row: float, of_columns: NDArray, stride: int
+) -> None:
+    """Turns a row of arguments into kernel values. It is a whole number of pairs of vectors.
+
+    `of_columns` has the columns' arguments with themselves, each pair `stride` after the last.
+    If the program `is_simple`, it needs neither, and `row` may be a whole tile.
+    """
+    step = width(row)
+    if is_simple(program) and program[0, 0] == EXP2:
+        for at in range(0, len(row), step):
+            store(row, at, _exp2(row, load(row, at)))
+    elif is_simple(program):
+        degree = np.int64(program[0, 2])
+        for at in range(0, len(row), step):
+            store(row, at, _power(row, load(row, at), degree))
+    elif len(program):
+        for at in range(0, len(row), step):
+            of_column = load(of_columns, at // (2 * step) * stride + (at & step))
+            store(row, at, _run(program, row, load(row, at), of_row, of_column))

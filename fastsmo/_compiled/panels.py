@@ -1,7 +1,8 @@
 """A tile's columns, unpacked for dense and sparse rows alike.
 
-A *strip* is a table with one slot for each feature, and one lane for each sample. Rare features,
-such as most words of a text, get no slots but an index: see `rare.py`.
+A *strip* is a table with one slot for each feature, and one lane for each sample. Few pairs of
+samples share a rare feature, such as most words of a text, so those get an inverted index instead.
+Its lists are hashed, so that it is as small as its samples.
 """
 
 from typing import NamedTuple
@@ -9,16 +10,68 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import compiled, inlined
-from fastsmo._compiled.rare import RareIndex, build_index
-from fastsmo._compiled.samples import Index, Samples, entries
+from fastsmo._compiled.jit import compiled, inlined, internal
+from fastsmo._compiled.samples import Index, Samples, entries, own_argument, rare_entries
 from fastsmo._compiled.simd import VECTOR_BYTES, prefetch, splat, store, width
 
+GOLDEN_BITS = 2654435769  # 2**32 / φ, whose multiples spread any run of features evenly
 STRIP_BYTES = 2 * VECTOR_BYTES  # eight AVX2 accumulators: enough to hide the adder's latency
-FIRST_SLOT = 1  # the one before holds the lanes' offsets
+FIRST_SLOT = 2  # those before hold the lanes' offsets, and their arguments with themselves
 LINE = 16  # float32 values in a cache line
 PREFETCHED = 64  # values of a chunk; a count that followed its length would be mispredicted
 AHEAD = 4  # samples that packing looks ahead
+
+
+class RareIndex(NamedTuple):
+    starts: NDArray  # of each bucket's postings; empty if no feature is rare
+    keys: NDArray  # each posting's feature in the high half, and its column in the low half
+    values: NDArray
+
+
+@inlined
+def _bucket(index: RareIndex, feature: np.uint32) -> np.uint64:
+    mixed = np.uint64(np.uint32(feature * np.uint32(GOLDEN_BITS)))
+    return mixed * np.uint64(len(index.starts) - 1) >> np.uint64(32)
+
+
+@internal
+def build_index(samples: Samples, columns: NDArray, index: RareIndex) -> None:
+    """A counting sort of the rare values of `columns`, by bucket."""
+    starts = index.starts
+    starts[:] = 0
+    for sample in columns:
+        for entry in rare_entries(samples, sample):
+            starts[_bucket(index, samples.features[entry])] += 1
+    total = 0
+    for bucket in range(len(starts)):
+        total += starts[bucket]
+        starts[bucket] = total
+    for column in range(len(columns)):
+        for entry in rare_entries(samples, columns[column]):
+            feature = samples.features[entry]
+            own = _bucket(index, feature)
+            starts[own] -= 1
+            at = starts[own]
+            index.keys[at] = np.uint64(feature) << np.uint64(32) | np.uint64(column)
+            index.values[at] = samples.values[entry]
+
+
+@internal
+def write_products(samples: Samples, row: int, index: RareIndex, products: NDArray) -> None:
+    """The rare features' share of a row's dot product with each of the index's columns."""
+    for entry in rare_entries(samples, row):  # the lists then arrive together, and not one by one
+        start = index.starts[_bucket(index, samples.features[entry])]
+        prefetch(index.keys, start)
+        prefetch(index.values, start)
+    for column in range(len(products)):
+        products[column] = 0.0
+    for entry in rare_entries(samples, row):
+        feature, value = samples.features[entry], samples.values[entry]
+        bucket, first_key = _bucket(index, feature), np.uint64(feature) << np.uint64(32)
+        for at in range(index.starts[bucket], index.starts[bucket + np.uint64(1)]):
+            column = index.keys[np.uint64(at)] - first_key
+            if column < np.uint64(len(products)):  # or another feature shares the bucket
+                products[column] += value * index.values[np.uint64(at)]
 
 
 class Panel(NamedTuple):
@@ -66,6 +119,7 @@ def pack(samples: Samples, columns: NDArray, panel: Panel) -> None:
                 coming = members[min(lane + AHEAD, len(members) - 1)]
                 prefetch_chunk(samples, coming, np.uint64(chunk))
                 strip[lane] = samples.offsets[sample]
+                strip[lanes + lane] = own_argument(samples, sample)
                 base = np.uint64(samples.starts[sample, 0])
                 for entry in entries(samples, sample, chunk, chunk + 1):
                     feature = entry - base if samples.is_full else samples.features[entry]

@@ -1,11 +1,11 @@
 """The one form in which tiles read data: shifted and scaled rows, cut into chunks of features."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import compiled, inlined, internal, summing
+from fastsmo._compiled.jit import compiled, inlined, internal, shared, summing
 
 Index = int | np.uint64  # an unsigned one spares a loop Numba's test for negative indices
 
@@ -33,7 +33,7 @@ class Frame(NamedTuple):
     bounds: NDArray  # of the chunks, as numbers. The last chunk holds the rare features.
 
 
-class Folding(NamedTuple):
+class Transform(NamedTuple):
     """How a row x becomes a sample: v = scale * (x - origin), and an offset made from v."""
 
     scale: float
@@ -74,6 +74,12 @@ def rare_entries(samples: Samples, sample: int) -> range:
 def feature_of(samples: Samples, sample: Index, entry: int) -> int:
     first = samples.starts[sample, 0] if samples.is_full else 0
     return samples.features[np.uint64(entry) - np.uint64(first)]
+
+
+@shared
+def own_argument(samples: Samples, sample: Any) -> Any:
+    """The kernel's argument for a sample and itself."""
+    return samples.norms[sample] + 2 * samples.offsets[sample]
 
 
 @summing
@@ -127,7 +133,7 @@ def encode(
     rows: Rows,
     chosen: NDArray,
     frame: Frame,
-    folding: Folding,
+    transform: Transform,
     samples: Samples,
     first: int,
     room: int,
@@ -138,7 +144,7 @@ def encode(
         start = at = end
         for turn in range(2 if bounds[-1] > n_slots else 1):
             row = chosen[sample - first]
-            end = _append_row(rows, row, frame, folding.scale, turn == 1, samples, end)
+            end = _append_row(rows, row, frame, transform.scale, turn == 1, samples, end)
         for chunk in range(len(bounds)):
             if samples.is_full:
                 at = start + np.uint64(bounds[chunk])
@@ -147,10 +153,10 @@ def encode(
             samples.starts[sample, chunk] = at
 
         samples.norms[sample] = _squared_norm(samples.values[start:end])
-        offset = folding.constant + folding.norm_weight * samples.norms[sample]
-        if folding.origin_weight:
+        offset = transform.constant + transform.norm_weight * samples.norms[sample]
+        if transform.origin_weight:
             for entry in range(start, end):
                 number = feature_of(samples, sample, entry)
                 feature = frame.slotted[number] if number < n_slots else number - n_slots
-                offset += folding.origin_weight * frame.origin[feature] * samples.values[entry]
+                offset += transform.origin_weight * frame.origin[feature] * samples.values[entry]
         samples.offsets[sample] = offset

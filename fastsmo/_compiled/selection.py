@@ -15,7 +15,7 @@ from fastsmo._compiled.jit import compiled, inlined
 TOP, BOTTOM = 0, 1
 BINS = 512  # violations are ranked to this resolution, which takes no sorting
 CLEAR_BINS = int(0.3 * BINS)  # up to a little past halfway from one extreme to the other
-DUST = 1e-12  # of a variable; the rounding of a group's sum can leave about this much
+SLACK = 1e-12  # of a variable; the rounding of a group's sum can leave about this much
 
 
 class Variables(NamedTuple):
@@ -32,7 +32,7 @@ class Variables(NamedTuple):
 @inlined
 def reaches(beta: float, step: float, room: float) -> bool:
     """Whether a step all but reaches the bound. A β left free by rounding sets the intercept."""
-    return room <= step + DUST * (abs(beta) + step)
+    return room <= step + SLACK * (abs(beta) + step)
 
 
 @inlined
@@ -59,9 +59,9 @@ def find_extremes(variables: Variables, active: NDArray, extremes: NDArray) -> N
 
 
 @compiled
-def find_levels(variables: Variables, extremes: NDArray, levels: NDArray) -> None:
+def find_biases(variables: Variables, extremes: NDArray, biases: NDArray) -> None:
     """The mean residual of each group's free variables, or else the middle of its extremes."""
-    for wanted in range(len(levels)):
+    for wanted in range(len(biases)):
         total = count = 0.0
         for first in range(0, len(variables.beta), len(variables.output)):
             for sample in range(len(variables.output)):
@@ -71,7 +71,7 @@ def find_levels(variables: Variables, extremes: NDArray, levels: NDArray) -> Non
         for end in extremes[wanted, : 0 if count else 2]:
             if abs(end) < np.inf:  # or nothing can move that way
                 total, count = total + end, count + 1
-        levels[wanted] = total / max(count, 1.0)
+        biases[wanted] = total / max(count, 1.0)
 
 
 @compiled

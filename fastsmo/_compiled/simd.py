@@ -221,10 +221,12 @@ def add_to_exponent(_: Any, vector: Any, powers: Any) -> Any:
 
 @intrinsic
 def magnitude(_: Any, vector: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return _call(builder, "fabs", vector, values)
+    return vector(vector), lambda _, builder, __, values: _call(builder, "fabs", vector, values)
 
-    return vector(vector), emit
+
+@intrinsic
+def square_root(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, values: _call(builder, "sqrt", vector, values)
 
 
 @intrinsic

@@ -9,27 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.block_rows import BlockRows, Computed, Gathered, fetch
-from fastsmo._compiled.jit import compiled, inlined
+from fastsmo._compiled import simd
+from fastsmo._compiled.block_rows import BlockRows, Source, fetch
+from fastsmo._compiled.jit import compiled, inlined, shared
 from fastsmo._compiled.selection import Variables, reaches
-from fastsmo._compiled.simd import (
-    first_at_least,
-    largest,
-    load,
-    magnitude,
-    maximum,
-    multiply_add,
-    rough_reciprocal,
-    splat,
-    store,
-    width,
-)
+from fastsmo._compiled.simd import first_at_least, load, maximum, multiply_add, splat, store, width
 
 # Scores this close, relatively, are a tie, and the first wins. Rounding then does not steer the
 # path, so a kernel gives the same model whether it is built in, precomputed or a function.
 TIE = 1e-5
 # Vectors of scores that share a record. Keeping every score would push the rest out of L1.
 STRETCH = np.uint64(8)
+MOST_LINES = 7  # in a block with two groups
 PATIENCE = 8  # steps from one search for the gap to the next, which takes a pass of its own
 
 
@@ -37,11 +28,19 @@ class Block(NamedTuple):
     """The block's own copy of what SMO scans, padded to whole vectors."""
 
     members: NDArray  # indices of the variables, and -1 for a place that is not in use
-    residual: NDArray  # less the group's level, so that float32 keeps the digits that matter
+    residual: NDArray  # less the group's bias, so that float32 keeps the digits that matter
     diagonal: NDArray
     records: NDArray  # a pass's best scores so far, after each stretch
     rise_bar: NDArray  # (groups, members): 0 where a member of the group may rise, else infinity
     fall_bar: NDArray  # likewise, but the diagonal for 0, which spares the search a load
+
+
+@shared
+def lay_out_block(members: NDArray, memory: NDArray, length: int, n_groups: int) -> Block:
+    """`memory` has room for `MOST_LINES` lines of this length."""
+    lines = memory[: (3 + 2 * n_groups) * length].reshape(3 + 2 * n_groups, length)
+    rise_bar, fall_bar = lines[3 : 3 + n_groups], lines[3 + n_groups :]
+    return Block(members, lines[0], lines[1], lines[2], rise_bar, fall_bar)
 
 
 @inlined
@@ -55,18 +54,18 @@ def update_bars(variables: Variables, block: Block, member: int) -> None:
 
 @compiled
 def open_block(
-    variables: Variables, diagonal: NDArray, samples: NDArray, levels: NDArray, block: Block
+    variables: Variables, diagonal: NDArray, samples: NDArray, biases: NDArray, block: Block
 ) -> None:
     for member in range(len(block.residual)):
         block.residual[member] = block.diagonal[member] = 0.0
-        for group in range(len(levels)):
+        for group in range(len(biases)):
             block.rise_bar[group, member] = block.fall_bar[group, member] = np.inf
     for member, variable in enumerate(block.members):
         if variable < 0:
             continue
         sample = variable % len(variables.output)
         residual = variables.target[variable] - variables.output[sample]
-        block.residual[member] = residual - levels[variables.group[variable]]
+        block.residual[member] = residual - biases[variables.group[variable]]
         block.diagonal[member] = diagonal[samples[sample]]
         update_bars(variables, block, member)
 
@@ -96,7 +95,7 @@ def _move(block: Block, step: float, rising: NDArray, falling: NDArray, group: i
         store(residual, at, moved)
         top = maximum(moved - load(bar, at), top)
         _note_record(block, at, top)
-    return largest(top)
+    return simd.largest(top)
 
 
 @inlined
@@ -114,7 +113,7 @@ def _rate(block: Block, terms: tuple, row: NDArray, bar: NDArray, at: int) -> An
     top, own, flattest = terms
     slope = top - load(block.residual, at)
     curvature = maximum(multiply_add(load(row, at), -2.0, own + load(bar, at)), flattest)
-    return slope * magnitude(slope) * rough_reciprocal(curvature)
+    return slope * simd.magnitude(slope) * simd.rough_reciprocal(curvature)
 
 
 @inlined
@@ -125,7 +124,7 @@ def _best_partner(block: Block, first: int, row: NDArray, group: int, flattest: 
     for at in range(0, len(bar), width(bar)):
         best = maximum(_rate(block, terms, row, bar, at), best)
         _note_record(block, at, best)
-    threshold = largest(best) * (1 - TIE)
+    threshold = simd.largest(best) * (1 - TIE)
     if threshold > 0:
         for at in _from_record(block, threshold):
             lane = first_at_least(_rate(block, terms, row, bar, at), threshold)
@@ -140,7 +139,7 @@ def _steepest_slope(block: Block, first: int, group: int) -> float:
     for at in range(0, len(bar), width(bar)):
         barred = load(bar, at) - load(block.diagonal, at)
         steepest = maximum(top - load(block.residual, at) - barred, steepest)
-    return largest(steepest)
+    return simd.largest(steepest)
 
 
 @compiled
@@ -148,7 +147,7 @@ def take_steps(
     variables: Variables,
     block: Block,
     rows: BlockRows,
-    source: Computed | Gathered,
+    source: Source,
     flattest: float,
     tol: float,
     max_steps: int,

@@ -41,7 +41,7 @@ def add_rows(
 
 
 @compiled
-def weigh_gathered(
+def matmat_gathered(
     matrix: NDArray,
     rows: NDArray,
     columns: NDArray,
@@ -51,7 +51,7 @@ def weigh_gathered(
     sums: NDArray,
     first_column: int,
 ) -> None:
-    """`weigh_rows` for stored entries. `cursors` start at the outputs' first terms."""
+    """`matmat_tiles`, for stored entries. `cursors` start at the outputs' first terms."""
     height, stride = tile.shape
     for start in range(0, len(rows), height):
         for position, row in enumerate(rows[start : start + height]):
@@ -72,15 +72,20 @@ def finish_products(
     products: NDArray,
     ratio: float,
     offsets: NDArray,
+    own: NDArray,
     matrix: NDArray,
     first: int,
 ) -> None:
-    """The kernel's rows from `first` on, out of dot products that are to be scaled by `ratio`."""
+    """The kernel's rows from `first` on, out of dot products that are to be scaled by `ratio`.
+
+    `own` has each sample's argument with itself.
+    """
     for row in range(len(matrix)):
         for at in range(0, len(offsets), width(matrix)):
             offset = load(offsets, at) + offsets[first + row]
             store(matrix[row], at, multiply_add(load(products[row], at), ratio, offset))
-        apply_kernel(function, matrix[row], len(offsets))
+        of_row = np.float64(own[first + row])
+        apply_kernel(function.program, matrix[row], of_row, own, 2 * width(matrix))
 
 
 @compiled

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined, internal
-from fastsmo._compiled.kernels import SINGLE_FLOOR, KernelFunction, apply_kernel
+from fastsmo._compiled.kernels import SINGLE_FLOOR, KernelFunction, apply_kernel, is_simple
 from fastsmo._compiled.panels import (
     FIRST_SLOT,
     Panel,
@@ -18,18 +18,10 @@ from fastsmo._compiled.panels import (
     padded_width,
     prefetch_chunk,
     slot_start,
+    write_products,
 )
-from fastsmo._compiled.rare import write_products
-from fastsmo._compiled.samples import Index, Samples, entries, feature_of
-from fastsmo._compiled.simd import (
-    VECTOR_BYTES,
-    load,
-    load_as,
-    multiply_add,
-    splat,
-    store,
-    width,
-)
+from fastsmo._compiled.samples import Index, Samples, entries, feature_of, own_argument
+from fastsmo._compiled.simd import VECTOR_BYTES, load, load_as, multiply_add, splat, store, width
 
 BATCH = 128  # rows in a tile: many enough to pay for bringing a chunk of a strip into L1
 DOUBLES = VECTOR_BYTES // 8
@@ -158,7 +150,14 @@ def fill_tile(
                 if not tile[position * stride + lane] < negligible:
                     distance = _squared_distance(left, row, right, columns[lane])
                     tile[position * stride + lane] = -0.5 * distance
-    apply_kernel(function, tile, len(rows) * stride)
+    program, of_columns = function.program, panel.strips.reshape(-1)[2 * width(tile) :]
+    step = len(rows) if is_simple(program) else 1
+    for position in range(0, len(rows), max(1, step)):
+        line, of_row = (
+            tile[position * stride :][: step * stride],
+            own_argument(left, rows[position]),
+        )
+        apply_kernel(program, line, of_row, of_columns, panel.strips.shape[1])
 
 
 @compiled
@@ -229,7 +228,7 @@ def add_terms(
 
 
 @compiled
-def weigh_rows(
+def matmat_tiles(
     function: KernelFunction,
     left: Samples,
     rows: NDArray,

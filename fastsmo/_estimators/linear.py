@@ -1,34 +1,24 @@
-"""LinearSVC and LinearSVR."""
+"""LinearSVC, LinearSVR and l1_min_c."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from fastsmo._constraints import CONSTRAINTS, one_of
 from fastsmo._estimators import validation
-from fastsmo._estimators.constraints import CLASS_WEIGHT, COUNT, N_JOBS, NOT_NEGATIVE, POSITIVE
+from fastsmo._estimators.base import SVM, Classifier, Regressor
 from fastsmo._estimators.docstrings import documented
-from fastsmo._estimators.reports import warn_if_linear_unconverged, warn_if_wide_tube
-from fastsmo._estimators.state import Stored
-from fastsmo._models import multiclass
-from fastsmo._models.batches import in_batches
-from fastsmo._models.linear import one_vs_rest, train_linear
-from fastsmo._models.model import finite
-from fastsmo._models.progress import Progress
-from fastsmo._models.weights import linear_scores
-from fastsmo._solvers.linear.crammer_singer import JointLoss
-from fastsmo._solvers.linear.design import RowDesign
-from fastsmo._solvers.linear.lasso import minimise_l1
-from fastsmo._solvers.linear.loss import Loss, RowLoss, make_terms
-from fastsmo._solvers.linear.methods import Goal, Outcome, minimise
-from fastsmo._solvers.matrix import Matrix, as_dense, rows_of
-from fastsmo._solvers.workers import Workers
+from fastsmo._matrix import Matrix, as_dense
+from fastsmo._sklearn import validate_params
+from fastsmo._solvers.linear.loss import Stopping
+from fastsmo._threads import Workers
+from fastsmo._training.codings import Classes, Targets
+from fastsmo._training.linear import LinearSpecification, fit_linear
+from fastsmo._training.model import LinearDecision, Model, Report
 
 # The values of `dual` that scikit-learn accepts for each penalty and loss.
 DUALS = {
@@ -40,32 +30,17 @@ DUALS = {
 }
 
 
-class LinearSVM(Stored):
-    """What the two linear estimators share."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearSVM(SVM):
+    """Its public attributes are its model, so that users may change them."""
 
-    loss: str
-    dual: str | bool
-    tol: float
-    C: float
-    fit_intercept: bool
-    intercept_scaling: float
-    verbose: int
-    max_iter: int
-    n_jobs: int | None
-    coef_: Any
-    intercept_: Any
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "dual": ["boolean", StrOptions({"auto"})],
-        "tol": POSITIVE,
-        "C": POSITIVE,
-        "fit_intercept": ["boolean"],
-        "intercept_scaling": POSITIVE,
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
-        "max_iter": COUNT,
-        "n_jobs": N_JOBS,
-    }
+    C: float = 1.0
+    dual: str | bool = "auto"
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    random_state: int | np.random.RandomState | None = None
+    max_iter: int = 1000
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which saves memory when most weights are zero.
@@ -75,7 +50,7 @@ class LinearSVM(Stored):
         self
         """
         check_is_fitted(self)
-        self.coef_ = validation.public_sparse(self.coef_.reshape(-1, self.n_features_in_))
+        self.coef_: Any = validation.public_sparse(self.coef_.reshape(-1, self.n_features_in_))
         return self
 
     def densify(self) -> Self:
@@ -87,57 +62,57 @@ class LinearSVM(Stored):
         """
         check_is_fitted(self)
         self.coef_ = as_dense(self.coef_)
-        if isinstance(self, RegressorMixin):
+        if isinstance(self, Regressor):
             self.coef_ = self.coef_.ravel()
         return self
 
-    def _check_dual(self, penalty: str) -> None:
+    def _specification(self, workers: Workers) -> LinearSpecification:
+        penalty, is_joint = (
+            getattr(self, "penalty", "l2"),
+            getattr(self, "multi_class", "ovr") != "ovr",
+        )
         accepted = DUALS.get((penalty, self.loss), ())
-        if not accepted or self.dual not in ("auto", *accepted):
+        if not is_joint and (not accepted or self.dual not in ("auto", *accepted)):
             remedy = 'Use dual="auto".' if accepted else 'The L1 penalty needs "squared_hinge".'
             raise ValueError(
                 f"Unsupported set of arguments: penalty={penalty!r}, loss={self.loss!r}, "
                 f"dual={self.dual!r}. {remedy}"
             )
-
-    def _design(self, X: Matrix, rows: NDArray, workers: Workers) -> RowDesign:
-        bias = self.intercept_scaling * self.fit_intercept
-        return RowDesign(rows_of(X), X.shape[1], bias, workers).take(rows)
-
-    def _solve(
-        self, losses: list[Callable[[], Loss]], method: Callable[..., Outcome], workers: Workers
-    ) -> NDArray:
-        """The weights of each problem."""
-        method = partial(method, goal=Goal(float(self.tol), int(self.max_iter)))
-        with Progress(bool(self.verbose), type(self).__name__, len(losses)) as progress:
-            outcomes = train_linear(losses, method, workers, progress)
-        self.n_iter_ = max(outcome.n_iter for outcome in outcomes)
-        warn_if_linear_unconverged(self, outcomes)
-        return np.array([outcome.weights for outcome in outcomes])
-
-    def _publish(self, weights: NDArray) -> None:
-        self.coef_ = np.ascontiguousarray(weights[:, :-1])
-        self.intercept_ = self.intercept_scaling * weights[:, -1] if self.fit_intercept else 0.0
-
-    def _in_batches(self, X: Any, answer: Callable[[NDArray], NDArray]) -> NDArray:
-        """`answer` gets the scores of some rows, as (problems, rows)."""
-        check_is_fitted(self)
-        X = validation.check_rows(self, X, reset=False)
-        coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
-        return in_batches(
-            X,
-            coef.shape[0],
-            lambda rows: answer(finite(linear_scores(rows, coef.T) + self.intercept_).T),
+        return LinearSpecification(
+            self.C,
+            Stopping(float(self.tol), int(self.max_iter)),
+            workers,
+            self._title(),
+            epsilon=getattr(self, "epsilon", None),
+            is_squared="squared" in self.loss and not is_joint,
+            is_l1=penalty == "l1" and not is_joint,
+            is_joint=is_joint,
+            bias=self.intercept_scaling * self.fit_intercept,
         )
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+    def _fit(self, X: Matrix, targets: Targets, workers: Workers) -> Model:
+        return fit_linear(X, targets, self._specification(workers))
+
+    def _adopt(self, model: Model) -> None:
+        coef, self.intercept_ = model.decision.coef, model.decision.intercept
+        self.n_iter_ = model.report.n_iter
+        if isinstance(self, Classifier):
+            self.classes_ = model.coding.classes
+        if isinstance(coef, np.ndarray):
+            self.coef_ = coef if isinstance(self, Classifier) else coef[0]
+        else:
+            self.coef_ = validation.public_sparse(coef)
+
+    def _fitted_model(self) -> Model:
+        decision = LinearDecision(
+            self.coef_ if self.coef_.ndim == 2 else self.coef_[None], self.intercept_
+        )
+        return Model(decision, self._coding(), Report(getattr(self, "n_iter_", None)))
 
 
 @documented
-class LinearSVC(ClassifierMixin, LinearSVM):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearSVC(Classifier, LinearSVM):
     """Linear support vector classification, for many rows or many features.
 
     Parameters
@@ -171,97 +146,20 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     array([1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LinearSVM._parameter_constraints,
-        "penalty": [StrOptions({"l1", "l2"})],
-        "loss": [StrOptions({"hinge", "squared_hinge"})],
-        "multi_class": [StrOptions({"ovr", "crammer_singer"})],
-        "class_weight": CLASS_WEIGHT,
-    }
+    penalty: str = field(default="l2", kw_only=False)
+    multi_class: str = "ovr"
+    constraints = CONSTRAINTS | {"loss": one_of("hinge", "squared_hinge")}
+    loss: str = field(default="squared_hinge", kw_only=False)
+    verbose: int = 0
 
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: str | bool = "auto",
-        tol: float = 1e-4,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: dict | str | None = None,
-        verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-
-    @documented
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train the model.
-
-        {fit}
-        """
-        validation.check_parameters(self)
-        is_joint = self.multi_class == "crammer_singer"
-        if not is_joint:
-            self._check_dual(self.penalty)
-        with validation.all_or_nothing(self), Workers(self.n_jobs) as workers:
-            X = validation.check_rows(self, X, reset=True)
-            weights = validation.check_weights(sample_weight, X.shape[0])
-            self.classes_, labels, by_class = validation.check_classes(self, y, weights)
-            rows = np.flatnonzero(weights * by_class[labels] if is_joint else weights)
-            design = self._design(X, rows, workers)
-            labels, costs = labels[rows], self.C * weights[rows]
-            if is_joint and len(by_class) == 2:  # w₁ = -w₀ makes it a hinge in w₁ - w₀, at 2 C
-                losses = one_vs_rest(design, labels, 2 * costs, by_class, squared=False)
-                self._publish(self._solve(losses, minimise, workers))
-            elif is_joint:
-                joint = partial(JointLoss, design, labels, len(by_class), costs * by_class[labels])
-                fitted = self._solve([joint], minimise, workers).reshape(-1, len(by_class)).T
-                self._publish(fitted)
-            else:
-                losses = one_vs_rest(design, labels, costs, by_class, squared=self.loss != "hinge")
-                method = partial(minimise_l1, X=X, rows=rows) if self.penalty == "l1" else minimise
-                self._publish(self._solve(losses, method, workers))
-        return self
-
-    @documented
-    def decision_function(self, X: Any) -> NDArray:
-        """Each row's score for each class.
-
-        {rows}
-        ndarray of shape (n_samples, n_classes)
-            With two classes, shape (n_samples,), and positive for ``classes_[1]``.
-        """
-        return self._in_batches(X, multiclass.by_class)
-
-    @documented
-    def predict(self, X: Any) -> NDArray:
-        """The class of each row.
-
-        {rows}
-        ndarray of shape (n_samples,)
-        """
-        return self._in_batches(X, lambda scores: self.classes_[multiclass.best_of_rest(scores)])
+    def _coding(self, fitted: Any = None) -> Any:
+        ones = np.ones(len(classes := getattr(self, "classes_", np.zeros(0))))
+        return fitted or Classes.kind(len(classes), is_paired=False)(classes, ones, ones > 0, True)
 
 
 @documented
-class LinearSVR(RegressorMixin, LinearSVM):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearSVR(Regressor, LinearSVM):
     """Linear support vector regression, for many rows or many features.
 
     Parameters
@@ -289,65 +187,49 @@ class LinearSVR(RegressorMixin, LinearSVM):
     array([4.])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LinearSVM._parameter_constraints,
-        "epsilon": NOT_NEGATIVE,
-        "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
+    epsilon: float = 0.0
+    loss: str = "epsilon_insensitive"
+    verbose: int = 0
+    constraints = CONSTRAINTS | {
+        "loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")
     }
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.0,
-        tol: float = 1e-4,
-        C: float = 1.0,
-        loss: str = "epsilon_insensitive",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        dual: str | bool = "auto",
-        verbose: int = 0,
-        random_state: int | np.random.RandomState | None = None,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
 
-    @documented
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train the model.
+@validate_params(
+    CONSTRAINTS | {"loss": one_of("squared_hinge", "log")}, prefer_skip_nested_validation=True
+)
+def l1_min_c(
+    X: Any,
+    y: ArrayLike,
+    *,
+    loss: str = "squared_hinge",
+    fit_intercept: bool = True,
+    intercept_scaling: float = 1.0,
+) -> float:
+    """The C up to which a classifier with an L1 penalty has only zero weights.
 
-        {fit}
-        """
-        validation.check_parameters(self)
-        self._check_dual("l2")
-        with validation.all_or_nothing(self), Workers(self.n_jobs) as workers:
-            X = validation.check_rows(self, X, reset=True)
-            weights = validation.check_weights(sample_weight, X.shape[0])
-            rows = np.flatnonzero(weights)
-            y = validation.check_targets(self, y, len(weights), float)[rows]
-            costs = self.C * weights[rows]
-            terms = make_terms(y, costs, epsilon=self.epsilon, squared="squared" in self.loss)
-            loss = partial(RowLoss, self._design(X, rows, workers), terms, costs)
-            self._publish(self._solve([loss], minimise, workers))
-            self.coef_ = self.coef_[0]
-            warn_if_wide_tube(self, y)
-        return self
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+    loss : {"squared_hinge", "log"}, default="squared_hinge"
+        That of `LinearSVC`, or of logistic regression.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1.0
+        Both as the classifier will have them.
 
-    @documented
-    def predict(self, X: Any) -> NDArray:
-        """The predicted target of each row.
-
-        {rows}
-        ndarray of shape (n_samples,)
-        """
-        return self._in_batches(X, lambda scores: scores[0])
+    Returns
+    -------
+    float
+        Useful values of C lie above this.
+    """
+    X, y = check_array(X, accept_sparse="csr", dtype=float), column_or_1d(y)
+    check_consistent_length(X, y)
+    classes, labels = validation.find_classes(np.asarray(y))
+    signs = np.where(labels == np.arange(len(classes))[:, None], 1.0, -1.0)
+    # A weight leaves zero once C × the loss's slope at zero × |Σ sign x| reaches 1.
+    pull = np.abs(signs @ X).max()
+    pull = max(pull, fit_intercept * intercept_scaling * np.abs(signs.sum(axis=1)).max())
+    if pull == 0:
+        raise ValueError("Ill-posed l1_min_c calculation: no C gives this data a non-zero weight.")
+    return float(1 / (pull * (2.0 if loss == "squared_hinge" else 0.5)))

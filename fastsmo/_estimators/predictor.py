@@ -1,88 +1,91 @@
-"""An estimator that holds a `KernelModel`: its public attributes, and prediction in batches."""
+"""An estimator whose model has a kernel: its parameters, its input, and its public attributes."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from fastsmo._estimators.state import Stored
+from fastsmo._estimators.base import FEATURES, SVM, Classifier, model_of
 from fastsmo._estimators.validation import check_rows, public_sparse
-from fastsmo._models.batches import in_batches
-from fastsmo._models.model import KernelModel
-from fastsmo._solvers.matrix import MOST_FEATURES, Matrix, read_only, with_width
-from fastsmo._solvers.workers import Workers
+from fastsmo._matrix import MOST_FEATURES, Matrix, read_only, with_width
+from fastsmo._training.model import Model
+from fastsmo.kernels import Kernel, Linear, make_kernel
+from fastsmo.kernels._given import Function, Items
+
+REPORTED = {name: f"{name}_" for name in ("n_iter", "fit_status", "kkt_gap", "objective")}
+REPORTED |= {"gap_history": "gap_history_", "training_shape": "shape_fit_"}
 
 
-class KernelPredictor(Stored):
+@dataclass(eq=False, repr=False, kw_only=True)
+class KernelPredictor(SVM):
     """Knows nothing of how its model was trained."""
 
-    kernel: Any
-    n_jobs: int | None
-    _takes_any_width = False  # as a LIBSVM model does: features that it lacks are zero
-    _base_in_doubt = False  # whether its file may have counted features from 0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: str | float = "scale"
+    coef0: float = 0.0
 
     @property
     def coef_(self) -> Matrix:
         """The weights of the features, of shape (n_problems, n_features). Linear kernel only."""
-        if self.kernel != "linear":
+        if self.kernel not in ("linear", Linear()):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        check_is_fitted(self)
-        coef = self._model.coef
+        coef = model_of(self).decision.coef
         return read_only(coef) if isinstance(coef, np.ndarray) else public_sparse(coef)
 
-    def _adopt(self, model: KernelModel) -> None:
-        """Takes `model` as the fitted model, and shows it as scikit-learn's attributes."""
-        self._model = model
-        self.support_ = model.support.astype(np.int32)
-        self.support_vectors_ = _locked(model.vectors)
-        self.dual_coef_ = self._dual_coef(model)
-        self.intercept_ = model.intercept.copy()
-        n_classes = len(getattr(self, "classes_", [0]))
-        self.n_support_ = np.bincount(model.labels, minlength=n_classes).astype(np.int32)
-        if sp.issparse(model.vectors):
-            self.dual_coef_ = public_sparse(self.dual_coef_)
+    def _kernel(self) -> Kernel:
+        return make_kernel(self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
 
-    def _dual_coef(self, model: KernelModel) -> NDArray:
-        return model.coefficients.toarray()
+    def _fitted_kernel(self, X: Matrix, earlier: Kernel | None = None) -> Kernel:
+        return self._kernel().fitted(X, getattr(self, "feature_names_in_", None), earlier)
 
-    def _rows_to_predict(self, X: Any) -> Matrix:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        if not self._takes_any_width:
-            return check_rows(self, X, reset=False)
+    def _training_rows(self, X: Any) -> Any:
+        if callable(self.kernel) and not isinstance(self.kernel, Kernel):
+            for name in FEATURES.values():
+                self.__dict__.pop(name, None)
+            return Items(X)
+        if self.kernel == "precomputed" and sp.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported. Pass X.toarray().")
+        X = super()._training_rows(X)
+        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(f"Precomputed matrix must be a square matrix, but X is {X.shape}.")
+        return X
+
+    def _new_rows(self, X: Any, model: Model) -> Any:
+        if isinstance(model.decision.kernel, Function):
+            return Items(X)
+        if not model.decision.any_width:
+            return super()._new_rows(X, model)
         X, n_features = check_rows(BaseEstimator(), X, reset=True), self.n_features_in_
-        if self._base_in_doubt and isinstance(X, np.ndarray) and X.shape[1] > n_features:
+        if model.decision.base_in_doubt and isinstance(X, np.ndarray) and X.shape[1] > n_features:
             raise base_in_doubt(n_features, X.shape[1])
         return with_width(X, n_features if X.shape[1] <= n_features else MOST_FEATURES)
 
-    def _model_for(self, X: Matrix) -> KernelModel:
-        is_wider = self._takes_any_width and X.shape[1] > self.n_features_in_
-        return self._model.widest if is_wider else self._model
-
-    def _in_batches(self, X: Any, answer: Callable[[Matrix, Workers], NDArray]) -> NDArray:
-        """Checks X, and joins the answers for its rows, taken a bounded batch at a time."""
-        X = self._rows_to_predict(X)
-        with Workers(self.n_jobs) as workers:
-            return in_batches(X, self._width(), lambda rows: answer(rows, workers))
-
-    def _width(self) -> int:
-        """How many values prediction holds for each row."""
-        model = self._model
-        return max(len(model.intercept), 0 if model.kernel else len(model.support))
-
-    def _values(self, X: Any) -> NDArray:
-        """The decision values of a model with one machine."""
-        return self._in_batches(
-            X, lambda rows, workers: self._model_for(rows).decide(rows, workers)[0]
+    def _adopt(self, model: Model) -> None:
+        self._model, decision, coding = model, model.decision, model.coding
+        self.kernel_, self.support_ = decision.kernel, decision.support.astype(np.int32)
+        self.support_vectors_, self.intercept_ = (
+            _locked(decision.vectors),
+            decision.intercept.copy(),
         )
+        self.dual_coef_ = coding.dual_coef(decision.coefficients, decision.labels)
+        self.n_support_ = np.bincount(decision.labels, minlength=coding.n_classes).astype(np.int32)
+        if sp.issparse(decision.vectors):
+            self.dual_coef_ = public_sparse(self.dual_coef_)
+        for name, attribute in REPORTED.items():
+            if (value := getattr(model.report, name)) is not None:
+                setattr(self, attribute, value)
+        if isinstance(self, Classifier):
+            self.classes_, self.class_weight_ = coding.classes, coding.class_weight
+        elif np.size(model.report.n_iter) == 1 and np.ndim(model.report.n_iter):
+            self.n_iter_ = int(model.report.n_iter[0])
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+    def _fitted_model(self) -> Model:
+        coding = self._coding(self._model.coding)
+        return self._model if coding is self._model.coding else replace(self._model, coding=coding)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

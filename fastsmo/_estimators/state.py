@@ -1,95 +1,66 @@
-"""An estimator as plain data with a format version. Files and pickles both carry it.
+"""A model as plain data with a format version. Files and pickles both carry it.
 
-The names here are the format. They must outlive any renaming inside the package: to change one,
-raise FORMAT, and have `restore` bring the older states up to date.
+The names here are the format, and so are those of `Report`, `Kept` and the kernels' attributes. To
+change one, raise FORMAT, and have `upgraded` bring the older states up to date.
 """
 
-from dataclasses import asdict
-from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 
-from fastsmo._estimators.validation import public_sparse
-from fastsmo._models.gamma import Moments
-from fastsmo._models.model import KernelModel
-from fastsmo._models.reserve import Kept
-from fastsmo._solvers.kernel import Kernel
+from fastsmo._training.codings import Classes
+from fastsmo._training.model import Kept, KernelDecision, LinearDecision, Model, Report
+from fastsmo.kernels import make_kernel
 
 FORMAT = 2
-# Each stored name: its attribute, the kinds of dtype it may have, and its shape. In a shape, d
-# counts features, k classes, m machines, v vectors and r kept rows, and None is any length.
-FIELDS: dict[str, tuple[str, str, tuple | None]] = {
-    "n_features": ("n_features_in_", "i", ()),
-    "feature_names": ("feature_names_in_", "OU", ("d",)),
-    "classes": ("classes_", "biufOUSMm", ("k",)),
-    "class_weight": ("class_weight_", "f", ("k",)),
-    "n_iter": ("n_iter_", "i", None),
-    "kkt_gap": ("kkt_gap_", "f", ("m",)),
-    "objective": ("objective_", "f", ("m",)),
-    "fit_status": ("fit_status_", "i", ()),
-    "gap_history": ("gap_history_", "f", (None, 2)),
-    "prob_a": ("probA_", "f", (None,)),
-    "prob_b": ("probB_", "f", (None,)),
-    "training_shape": ("shape_fit_", "i", (None,)),
-    "paired": ("_paired", "b", ()),
-    "live": ("_live", "b", ("k",)),
-    "label_order": ("_label_order", "i", ("k",)),
-    "bounded": ("_is_bounded", "b", ("v",)),
-    "cost": ("_fitted_cost", "f", ()),
-    "any_width": ("_takes_any_width", "b", ()),
-    "base_in_doubt": ("_base_in_doubt", "b", ()),
-    "by_probability": ("_by_probability", "b", ()),
-}
-DERIVED = {"support_", "support_vectors_", "dual_coef_", "n_support_", "offset_"}
-HELD = {"_model", "_kept", "_reserve", "_moments", "_training_items", "coef_", "intercept_"}
-ACCOUNTED_FOR = DERIVED | HELD | {field[0] for field in FIELDS.values()}
+REPORT = Report._fields[:-2]
+DECISION = ("kernel", "support", "labels", "vectors", "coefficients", "intercept", "tol")
+DECISION_EXTRAS = ("origin", "any_width", "base_in_doubt")
+# What an estimator makes of a model. A pickle carries any other attribute as it is.
+ATTRIBUTES = {"_model", "n_features_in_", "feature_names_in_", "classes_", "class_weight_"}
+ATTRIBUTES |= {"coef_", "intercept_", "offset_", "probA_", "probB_", "kernel_", "dual_coef_"}
+ATTRIBUTES |= {"support_", "support_vectors_", "n_support_", "shape_fit_", "n_iter_"}
+ATTRIBUTES |= {"fit_status_", "kkt_gap_", "objective_", "gap_history_"}
 
 
-class Stored(BaseEstimator):
-    """Pickles as its versioned state."""
-
-    @classmethod
-    @cache  # reading the signature would be half the cost of a clone or a pickle
-    def _get_param_names(cls) -> list[str]:
-        return super()._get_param_names()
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = state_of(self)
-        known = state["params"].keys() | (ACCOUNTED_FOR if state["fitted"] else ())
-        return state | {"other": {k: v for k, v in vars(self).items() if k not in known}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        restore(self, state)
-        self.__dict__.update(state["other"])
+def plain_data(model: Model) -> dict[str, Any]:
+    decision, coding = model.decision, model.coding
+    data = {name: getattr(model.report, name) for name in REPORT}
+    is_linear = isinstance(decision, LinearDecision)
+    names: tuple = ("coef", "intercept") if is_linear else DECISION + DECISION_EXTRAS
+    data |= {name: _plain(getattr(decision, name)) for name in names}
+    if isinstance(coding, Classes):
+        data["prob_a"], data["prob_b"] = (coding.sigmoids * coding.libsvm_signs()).T.copy()
+        names = ("classes", "class_weight", "live", "by_probability", "label_order")
+        data |= {name: getattr(coding, name) for name in names} | {"paired": coding.is_paired}
+    if model.kept is not None:
+        data["kept"] = model.kept._asdict() | {"reserve": _plain(model.reserve)}
+    return {name: value for name, value in data.items() if value is not None}
 
 
-def state_of(estimator: Any) -> dict[str, Any]:
-    own, fitted = vars(estimator), {}
-    if "_model" in own or "coef_" in own:
-        fitted = {name: own[field[0]] for name, field in FIELDS.items() if field[0] in own}
-    if "coef_" in own:
-        fitted |= {"coef": _plain(own["coef_"]), "intercept": own["intercept_"]}
-    if model := own.get("_model"):
-        fitted |= {
-            "kernel": model.kernel and asdict(model.kernel),
-            "support": model.support,
-            "labels": model.labels,
-            "vectors": _plain(model.vectors),
-            "coefficients": _plain(model.coefficients),
-            "intercept": model.intercept,
-            "tol": model.tol,
-            "origin": _plain(model.origin),
-        }
-        if "_moments" in own:
-            fitted["moments"] = own["_moments"] and tuple(own["_moments"])
-        if own.get("_kept") is not None:
-            fitted["kept"] = own["_kept"]._asdict() | {"reserve": _plain(own["_reserve"])}
-        if own.get("_training_items") is not None:
-            fitted["training_items"] = own["_training_items"]
-    return {"format": FORMAT, "params": estimator.get_params(deep=False), "fitted": fitted}
+def model_from(data: dict[str, Any], coding: Any) -> Model:
+    """`coding` serves where there are no classes. A file's data must first pass `io/_checks.py`."""
+    if "classes" in data:
+        names = ("classes", "class_weight", "live", "by_probability")
+        kind = Classes.kind(len(data["classes"]), data["paired"])
+        coding = kind(**{name: data[name] for name in names}, label_order=data.get("label_order"))
+        sigmoids = np.column_stack([data["prob_a"], data["prob_b"]]) * coding.libsvm_signs()
+        coding = coding.with_sigmoids(sigmoids)
+    report = Report(*(data.get(name) for name in REPORT))  # type: ignore[arg-type]
+    if "coef" in data:
+        return Model(LinearDecision(matrix_of(data["coef"]), data["intercept"]), coding, report)
+    parts = {
+        name: data[name] for name in DECISION + DECISION_EXTRAS if name in DECISION or name in data
+    }
+    parts |= {
+        name: matrix_of(parts[name])
+        for name in parts.keys() & {"vectors", "coefficients", "origin"}
+    }
+    if "kept" not in data:
+        return Model(KernelDecision(**parts), coding, report)
+    kept, reserve = Kept(*(data["kept"][name] for name in Kept._fields)), data["kept"]["reserve"]
+    return Model(KernelDecision(**parts), coding, report, kept, matrix_of(reserve))
 
 
 def check_format(version: Any) -> None:
@@ -105,46 +76,30 @@ def check_format(version: Any) -> None:
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """The state in the current format. It gives the same answers."""
     check_format(state.get("format"))
-    if state["format"] == FORMAT or "kernel" not in (fitted := dict(state["fitted"])):
+    if state["format"] == FORMAT or not (data := dict(state["fitted"])):
         return state
-    fitted["origin"] = None
-    if "paired" in fitted:
-        fitted["by_probability"] = True
-    kernel = fitted["kernel"]
-    has_scale = kernel and kernel["name"] != "linear" and state["params"]["gamma"] == "scale"
-    if "kept" in fitted and has_scale:  # gamma tells the variance
-        vectors, n_features = matrix_of(fitted["vectors"]), fitted["n_features"]
-        mean = float(vectors.sum() / max(1, vectors.shape[0] * n_features))
-        size = float(fitted["training_shape"][0] * n_features)
-        fitted["moments"] = size, mean, 1 / (n_features * kernel["gamma"] or 1.0)
-    return state | {"format": FORMAT, "fitted": fitted}
+    if "classes" in data:
+        ones, empty = np.ones(len(data["classes"])), np.zeros(0)
+        data = {"class_weight": ones, "live": ones > 0, "prob_a": empty, "prob_b": empty} | data
+        data = {"paired": False, "by_probability": True} | data
+    if "coef" in data:
+        data["coef"] = data["coef"][None] if np.ndim(data["coef"]) == 1 else data["coef"]
+    elif data["kernel"] is None:
+        given = state["params"]["kernel"] if "training_items" in data else "precomputed"
+        data["kernel"] = kernel = make_kernel(given)
+        kernel.__dict__.update({"items_": data["training_items"]} if callable(given) else {})
 
-
-def restore(estimator: Any, state: dict[str, Any]) -> None:
-    """Fills a blank `estimator`. A state from a file must first pass `io/_checks.py`."""
-    state = upgraded(state)
-    estimator.__init__(**state["params"])
-    fitted = state["fitted"]
-    vars(estimator).update({FIELDS[name][0]: fitted[name] for name in FIELDS.keys() & fitted})
-    if not fitted:
-        return
-    if not hasattr(estimator, "_adopt"):
-        coef = matrix_of(fitted["coef"])
-        estimator.coef_ = public_sparse(coef) if sp.issparse(coef) else coef
-        estimator.intercept_ = fitted["intercept"]
-        return
-    if "kept" in fitted:
-        estimator._kept = Kept(*(fitted["kept"][name] for name in Kept._fields))
-        estimator._reserve = matrix_of(fitted["kept"]["reserve"])
-    if "moments" in fitted:
-        estimator._moments = fitted["moments"] and Moments(*fitted["moments"])
-    if "training_items" in fitted:
-        estimator._training_items = fitted["training_items"]
-    kernel = fitted["kernel"] and Kernel(**fitted["kernel"])
-    vectors, coefficients = matrix_of(fitted["vectors"]), matrix_of(fitted["coefficients"])
-    parts = fitted["support"], fitted["labels"], vectors, coefficients, fitted["intercept"]
-    origin = fitted["origin"] and matrix_of(fitted["origin"])
-    estimator._adopt(KernelModel(kernel, *parts, fitted["tol"], origin))
+    else:
+        kernel = data["kernel"] = make_kernel(data["kernel"]["name"], **data["kernel"])
+        if "kept" in data and not kernel.is_linear and state["params"]["gamma"] == "scale":
+            vectors, width = (
+                matrix_of(data["vectors"]),
+                data["n_features"],
+            )  # gamma tells the variance
+            mean = float(vectors.sum() / max(1, vectors.shape[0] * width))
+            size = float(data["training_shape"][0] * width)
+            kernel.moments_ = size, mean, 1 / (width * kernel.gamma or 1.0)  # type: ignore[attr-defined]
+    return state | {"format": FORMAT, "fitted": data}
 
 
 def _plain(matrix: Any) -> Any:

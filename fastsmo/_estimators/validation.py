@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
-from sklearn.utils._param_validation import make_constraint
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from fastsmo._compiled.validity import is_canonical
-from fastsmo._solvers.matrix import MOST_FEATURES, Matrix, rows_of, spread_evenly
+from fastsmo._compiled.summaries import is_canonical
+from fastsmo._matrix import MOST_FEATURES, Matrix, rows_of
+from fastsmo._training.codings import Classes, Targets
 
 FLOATS = [np.float64, np.float32]  # float32 is read as it is; anything else becomes float64
 MOST_CLASSES = 1000  # or half the rows, if that is more
 LARGEST_TARGET = 1e140
-MOST_SKEW = 1e-4  # of a kernel value; less may be float32's rounding
-SKEW_ENTRIES, SKEW_ROWS = 2**16, 32  # a probe of whole rows meets any column that is out of place
 
 
 @contextmanager
@@ -36,19 +33,6 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
         vars(estimator).clear()
         vars(estimator).update(before)
         raise
-
-
-def check_parameters(estimator: Any) -> None:
-    """scikit-learn's own check is slower than a small fit, so it runs only to word an error."""
-    for name, constraints in _constraints(estimator.__class__):
-        if not any(one.is_satisfied_by(getattr(estimator, name, None)) for one in constraints):
-            estimator._validate_params()
-
-
-@cache
-def _constraints(estimator_class: Any) -> list[tuple[str, list]]:
-    listed = estimator_class._parameter_constraints.items()
-    return [(name, [make_constraint(one) for one in constraints]) for name, constraints in listed]
 
 
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
@@ -68,24 +52,6 @@ def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
 def check_width(n_features: int) -> None:
     if n_features > MOST_FEATURES:
         raise ValueError(f"There are {n_features} features, and the limit is {MOST_FEATURES}.")
-
-
-def check_symmetric(matrix: NDArray) -> None:
-    probe = spread_evenly(len(matrix), max(SKEW_ROWS, SKEW_ENTRIES // len(matrix)))
-    rows, columns = matrix[probe], matrix[:, probe].T
-    if np.array_equal(rows, columns):
-        return
-    roots = np.sqrt(np.abs(matrix.diagonal()))
-    sizes = np.maximum(np.outer(roots[probe], roots), np.abs(rows))
-    sizes = np.maximum(sizes, np.abs(rows).mean(axis=1, keepdims=True))
-    if (is_skew := np.abs(rows - columns) > MOST_SKEW * sizes).any():
-        at, column = np.unravel_index(is_skew.argmax(), is_skew.shape)
-        row = probe[at]
-        raise ValueError(
-            f"The kernel matrix is not symmetric: K[{row}, {column}] is {rows[at, column]:.6g}, "
-            f"but K[{column}, {row}] is {columns[at, column]:.6g}. Its rows and columns must be "
-            "the same samples in the same order. If they are, use (K + K.T) / 2."
-        )
 
 
 def _is_clean(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
@@ -154,25 +120,22 @@ def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
     return classes, classes.searchsorted(y)
 
 
-def check_classes(
-    estimator: Any, y: ArrayLike, weights: NDArray
-) -> tuple[NDArray, NDArray, NDArray]:
-    """The classes, each row's label, and each class's weight. Two classes must have some weight."""
+def check_classes(estimator: Any, y: ArrayLike, weights: NDArray, is_paired: bool) -> Targets:
+    """Two classes must have some weight."""
     classes, labels = find_classes(check_targets(estimator, y, len(weights), None))
     if len(classes) < 2:
         raise ValueError(
             "The number of classes has to be greater than one; got 1 class: "
             f"every label is {classes.tolist()[0]!r}."
         )
-    by_class = class_weights(estimator.class_weight, classes, labels, weights)
-    weighted = labels[weights * by_class[labels] > 0]
-    if len(weighted) == 0 or weighted.min() == weighted.max():
+    coding = class_coding(estimator, classes, labels, weights, is_paired)
+    if np.count_nonzero(coding.live) < 2:
         raise ValueError(
             ("specified nu is infeasible. " if hasattr(estimator, "nu") else "")
             + "Invalid input - all samples with positive weights belong to the same class. "
             "Check sample_weight and class_weight."
         )
-    return classes, labels, by_class
+    return Targets(coding, labels, weights)
 
 
 def check_batch_classes(
@@ -210,19 +173,22 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
     return np.maximum(weights, 0.0)
 
 
-def class_weights(
-    class_weight: dict | str | None, classes: NDArray, labels: NDArray, weights: NDArray
-) -> NDArray:
-    """A weight for each class. "balanced" adds up the rows' `weights`."""
+def class_coding(
+    estimator: Any, classes: NDArray, labels: NDArray, weights: NDArray, is_paired: bool
+) -> Classes:
+    """ "balanced" adds up the rows' `weights`."""
+    totals, class_weight = np.bincount(labels, weights, len(classes)), estimator.class_weight
     if class_weight is None:
-        return np.ones(len(classes))
-    if class_weight == "balanced":
-        totals = np.bincount(labels, weights, len(classes))
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-    by_class = compute_class_weight(class_weight, classes=classes, y=classes)
-    if not np.all((by_class >= 0) & np.isfinite(by_class)):
-        raise ValueError(f"class_weight must be finite and not negative, but is {class_weight}.")
-    return by_class
+        by_class = np.ones(len(classes))
+    elif class_weight == "balanced":
+        by_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    else:
+        by_class = compute_class_weight(class_weight, classes=classes, y=classes)
+        if not np.all((by_class >= 0) & np.isfinite(by_class)):
+            raise ValueError(
+                f"class_weight must be finite and not negative, but is {class_weight}."
+            )
+    return Classes.kind(len(classes), is_paired).of(classes, by_class, totals)
 
 
 def public_sparse(matrix: Matrix) -> Matrix:

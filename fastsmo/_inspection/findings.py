@@ -1,4 +1,4 @@
-"""What can be wrong with a model, each as a test on the evidence, a sentence and a remedy."""
+"""What can be wrong with a model, each as a test on the measurements, a sentence and a remedy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from fastsmo._inspection.evidence import NOISE, Evidence
-from fastsmo._models.gamma import natural_gamma, neighbour_mass
+from fastsmo._inspection.measurements import NOISE, Measurements
+from fastsmo._operators.base import neighbour_mass
 
 SWAMPING = 20  # the widest column's spread over a middling one's; its square is what distances see
 FEWEST_NEIGHBOURS = 0.3  # a row's kernel values with all the others, added up
@@ -40,27 +40,30 @@ class Finding:
     remedy: str
 
 
-def find_all(evidence: Evidence) -> list[Finding]:
+def find_all(measurements: Measurements) -> list[Finding]:
     checks = _convergence, _scaling, _gamma, _tube, _cost, _classes, _fragility, _definiteness
-    return [finding for check in checks for finding in check(evidence)]
+    return [finding for check in checks for finding in check(measurements)]
 
 
-def _convergence(evidence: Evidence) -> Iterator[Finding]:
-    svm, gap = evidence.svm, max((machine.kkt_gap for machine in evidence.machines), default=0.0)
-    if gap > 1.05 * evidence.tol or svm.fit_status_:
+def _convergence(measurements: Measurements) -> Iterator[Finding]:
+    svm, gap = (
+        measurements.svm,
+        max((machine.kkt_gap for machine in measurements.machines), default=0.0),
+    )
+    if gap > 1.05 * measurements.tol or svm.fit_status_:
         yield Finding(
             "not-converged",
             f"The model is not the optimum for these rows: its KKT gap is {gap:.2g}, for "
-            f"a tolerance of {evidence.tol:.2g}.",
+            f"a tolerance of {measurements.tol:.2g}.",
             "Scale the features and fit again with max_iter=-1. If the fit had sample weights, "
             "pass them here too.",
         )
 
 
-def _scaling(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.svm._model.kernel is None:
+def _scaling(measurements: Measurements) -> Iterator[Finding]:
+    if not measurements.svm.kernel_.has_vectors:
         return
-    spreads = evidence.column_spreads
+    spreads = measurements.column_spreads
     varying = np.sort(spreads[spreads > 0])
     if len(varying) < 2:
         return
@@ -71,8 +74,8 @@ def _scaling(evidence: Evidence) -> Iterator[Finding]:
         and np.square(lower_half).sum() < np.square(varying).sum() / SWAMPING**2 * 2
     ):
         widest = int(spreads.argmax())
-        name = getattr(evidence.svm, "feature_names_in_", range(len(spreads)))[widest]
-        scaler = "StandardScaler" if isinstance(evidence.X, np.ndarray) else "MaxAbsScaler"
+        name = getattr(measurements.svm, "feature_names_in_", range(len(spreads)))[widest]
+        scaler = "StandardScaler" if isinstance(measurements.X, np.ndarray) else "MaxAbsScaler"
         yield Finding(
             "unscaled-features",
             f"Column {name} varies {ratio:,.0f} times as much as half of the columns, so the "
@@ -81,14 +84,18 @@ def _scaling(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _gamma(evidence: Evidence) -> Iterator[Finding]:
-    kernel = evidence.svm._model.kernel
-    if kernel is None or kernel.name != "rbf":
+def _gamma(measurements: Measurements) -> Iterator[Finding]:
+    kernel = measurements.svm.kernel_
+    if not kernel.is_local:
         return
-    natural, typical = natural_gamma(evidence.X), float(evidence.kernel_sample.mean())
+    natural, typical = (
+        kernel.suggest_gamma(measurements.X),
+        float(measurements.kernel_sample.mean()),
+    )
     remedy = f"Try gamma={natural:.2g}, or let SVMSearchCV choose."
     is_large = kernel.gamma > 2 * natural
-    if is_large and neighbour_mass(evidence.gram, FEWEST_NEIGHBOURS) < FEWEST_NEIGHBOURS:
+    operator, workers = measurements.operator, measurements.workers
+    if is_large and neighbour_mass(operator, FEWEST_NEIGHBOURS, workers) < FEWEST_NEIGHBOURS:
         message = (
             f"At gamma={kernel.gamma:.3g} the Gram matrix is nearly the identity: the model "
             "memorises its rows, and gives all others the same value."
@@ -102,9 +109,9 @@ def _gamma(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("gamma-too-small", message, remedy)
 
 
-def _tube(evidence: Evidence) -> Iterator[Finding]:
-    epsilon, spread = getattr(evidence.svm, "epsilon", 0), evidence.target_spread
-    if epsilon > WIDEST_TUBE * spread and np.ptp(evidence.targets):
+def _tube(measurements: Measurements) -> Iterator[Finding]:
+    epsilon, spread = getattr(measurements.svm, "epsilon", 0), measurements.target_spread
+    if epsilon > WIDEST_TUBE * spread and np.ptp(measurements.targets):
         yield Finding(
             "epsilon-too-large",
             f"At epsilon={epsilon:.3g} the tube holds most targets, whose spread is {spread:.3g}, "
@@ -113,15 +120,15 @@ def _tube(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _cost(evidence: Evidence) -> Iterator[Finding]:
-    svm, sample = evidence.svm, evidence.kernel_sample
+def _cost(measurements: Measurements) -> Iterator[Finding]:
+    svm, sample = measurements.svm, measurements.kernel_sample
     if not hasattr(svm, "C"):
         return
-    scale = evidence.target_spread / NORMAL_SPREAD if is_regressor(svm) else 1.0
+    scale = measurements.target_spread / NORMAL_SPREAD if is_regressor(svm) else 1.0
     if any(
         machine.spread < LEAST_SPREAD * scale
         and machine.n_bounded > MOST_BOUNDED * (machine.n_bounded + machine.n_free)
-        for machine in _typical(evidence)
+        for machine in _typical(measurements)
     ):
         yield Finding(
             "c-too-small",
@@ -130,7 +137,7 @@ def _cost(evidence: Evidence) -> Iterator[Finding]:
             f"Try C={10 * svm.C:.3g} or more.",
         )
     radius = sample.diagonal().mean() - sample.mean()  # squared, of the rows in the kernel's space
-    capacity = np.median([m.squared_norm * radius / m.n_rows for m in evidence.machines] or 0)
+    capacity = np.median([m.squared_norm * radius / m.n_rows for m in measurements.machines] or 0)
     if capacity > MOST_CAPACITY * scale**2 > 0:
         yield Finding(
             "c-too-large",
@@ -140,14 +147,14 @@ def _cost(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _typical(evidence: Evidence) -> list:
+def _typical(measurements: Measurements) -> list:
     """The machine of middling spread. A pair of rare or alike classes says little about C."""
-    machines = sorted(evidence.machines, key=lambda machine: machine.spread)
+    machines = sorted(measurements.machines, key=lambda machine: machine.spread)
     return machines[len(machines) // 2 :][:1]
 
 
-def _classes(evidence: Evidence) -> Iterator[Finding]:
-    svm, targets, predictions = evidence.svm, evidence.targets, evidence.predictions
+def _classes(measurements: Measurements) -> Iterator[Finding]:
+    svm, targets, predictions = measurements.svm, measurements.targets, measurements.predictions
     if not is_classifier(svm):
         return
     labels = svm.classes_.tolist()
@@ -157,7 +164,7 @@ def _classes(evidence: Evidence) -> Iterator[Finding]:
             f"Every training row is predicted as {labels[predictions[0]]!r}.",
             'Raise C, check gamma, and if the classes differ in size set class_weight="balanced".',
         )
-    totals = np.bincount(targets, evidence.weights * svm.class_weight_[targets])
+    totals = np.bincount(targets, measurements.weights * svm.class_weight_[targets])
     rarest = int(np.where(totals > 0, totals, np.inf).argmin())
     recall = np.mean(predictions[targets == rarest] == rarest)
     if totals.max() > MOST_IMBALANCE * totals[rarest] and recall < LEAST_RECALL:
@@ -169,8 +176,8 @@ def _classes(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _fragility(evidence: Evidence) -> Iterator[Finding]:
-    if (share := evidence.flip_share) is not None and share > MOST_FLIPS:
+def _fragility(measurements: Measurements) -> Iterator[Finding]:
+    if (share := measurements.flip_share) is not None and share > MOST_FLIPS:
         yield Finding(
             "fragile-margin",
             f"Noise of {NOISE:.0%} in the features changes {share:.0%} of the predictions.",
@@ -178,8 +185,8 @@ def _fragility(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _definiteness(evidence: Evidence) -> Iterator[Finding]:
-    sample = evidence.kernel_sample
+def _definiteness(measurements: Measurements) -> Iterator[Finding]:
+    sample = measurements.kernel_sample
     eigenvalues = np.linalg.eigvalsh((sample + sample.T) / 2)
     if eigenvalues[0] < LEAST_EIGENVALUE * np.abs(eigenvalues).max():
         yield Finding(

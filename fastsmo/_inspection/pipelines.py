@@ -1,10 +1,8 @@
 """The SVM inside whatever users hand over, and the rows as it sees them."""
 
 from contextlib import suppress
-from itertools import combinations
 from typing import Any
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -34,16 +32,6 @@ def feature_names(model: Any, given: Any = None) -> list:
     if names is None and given is not None:
         raise ValueError(f"There are {len(given)} feature names for {n_features} features.")
     return list(range(n_features) if names is None else names)
-
-
-def machine_names(svm: Any) -> list[str]:
-    """With over two classes, those that each machine tells apart, the positive one first."""
-    classes = getattr(svm, "classes_", np.zeros(0)).tolist()
-    if len(classes) <= 2:
-        return [""]
-    if getattr(svm, "_paired", False):
-        return [f"{first} against {second}" for first, second in combinations(classes, 2)]
-    return [f"{label} against the rest" for label in classes]
 
 
 def unwrap_kernel_model(model: Any, X: Any, caller: str) -> tuple[Any, Any]:

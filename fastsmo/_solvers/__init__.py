@@ -1,1 +1,1 @@
-"""One binary problem taken to its optimum."""
+"""One problem taken to its optimum."""

@@ -5,22 +5,21 @@ kernel values are computed in tiles and only for the variables that moved.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows
-from fastsmo._compiled.selection import BOTTOM, TOP, Variables, find_extremes, find_levels
+from fastsmo._compiled.selection import BOTTOM, TOP, Variables, find_biases, find_extremes
 from fastsmo._compiled.stored import add_rows
+from fastsmo._matrix import read_only
+from fastsmo._operators.base import Operator
 from fastsmo._solvers.block import solve_block
-from fastsmo._solvers.cache import RowCache
-from fastsmo._solvers.choice import Chooser
-from fastsmo._solvers.gram import ComputedGram, Gram
-from fastsmo._solvers.matrix import read_only
-from fastsmo._solvers.precision import Verifier
 from fastsmo._solvers.problem import Problem, Solution, Stop, middles
-from fastsmo._solvers.shrinking import PART_SIZE, Shrinker
+from fastsmo._solvers.verification import Verifier
+from fastsmo._solvers.working_set import PART_SIZE, Shrinker, WorkingSetSelector
+from fastsmo._threads import Workers
 
 AIM = 0.9  # the share of `tol` to aim at, which leaves room for rounding
 BLOCK_AIM = 0.98  # the same within a block, so that a violation seen outside is seen inside
@@ -43,20 +42,15 @@ class Settings:
     verified: bool = True  # if not, the gap is taken as float32 gives it
     keeps_states: bool = False  # for another fit on the same rows to start from
     on_round: Callable[[float], None] | None = None  # is told the gap
-
-
-def with_cache(gram: Gram, samples: NDArray, n_bytes: float) -> Gram:
-    if isinstance(gram, ComputedGram) and gram.is_dear:
-        return RowCache(gram, samples, n_bytes)
-    return gram
+    workers: Workers = field(default_factory=Workers)
 
 
 class Decomposition:
     """Solves one problem."""
 
-    def __init__(self, gram: Gram, problem: Problem, settings: Settings) -> None:
+    def __init__(self, operator: Operator, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings, self.tol = problem, settings, settings.tol * problem.tol_scale
-        n_samples = len(problem.samples)
+        self.workers, n_samples = settings.workers, len(problem.samples)
         beta, output = problem.start.copy(), np.zeros(n_samples)
         self.variables = Variables(
             problem.target, problem.lower, problem.upper, problem.group, beta, output
@@ -67,38 +61,38 @@ class Decomposition:
         self.max_steps = settings.max_iter
         if settings.max_iter < 0:
             self.max_steps = max(FEWEST_STEPS, STEPS_PER_SAMPLE * n_samples)
-        self._use(gram, problem.known)
+        self._use(operator, problem.known)
         if (cold := problem.cold_start) is not None:  # a guess can be far worse than none
             with np.errstate(over="ignore", invalid="ignore"):
                 loss = problem.per_sample(beta) @ output / 2 - problem.target @ (beta - cold)
             if not loss <= 0:
                 beta[:], self.problem = cold, replace(problem, start=cold)
-                self._use(self.gram, None)
+                self._use(self.operator, None)
 
     @classmethod
     def resuming(
-        cls, gram: Gram, problem: Problem, settings: Settings, solution: Solution
+        cls, operator: Operator, problem: Problem, settings: Settings, solution: Solution
     ) -> "Decomposition":
-        solver = cls(gram, replace(problem, start=solution.beta, known=None), settings)
+        solver = cls(operator, replace(problem, start=solution.beta, known=None), settings)
         solver.n_steps, solver.history = solution.n_steps, solution.history[:-1].tolist()
         return solver
 
     def solve(self) -> Solution:
-        if self.gram.dtype != np.float64:
+        if self.operator.dtype != np.float64:
             if (stop := self._descend_and_correct()) is not None:
                 return self._solution(stop)
             if not self._noise() < self._scale():  # rounding has led β astray
                 self.variables.beta[:] = self.problem.start
-            self._use(self.gram.in_double(), None)
+            self._use(self.operator.in_double(self.workers), None)
         return self._solution(self._descend_in_double())
 
-    def _use(self, gram: Gram, known: tuple[NDArray, NDArray] | None) -> None:
-        """Starts on `gram` from the present β, with all samples active and up to date."""
+    def _use(self, operator: Operator, known: tuple[NDArray, NDArray] | None) -> None:
+        """Starts on `operator` from the present β, with all samples active and up to date."""
         problem = self.problem
-        self.gram = with_cache(gram, problem.samples, self.settings.cache_bytes)
+        self.operator = operator.cached(problem.samples, self.settings.cache_bytes, self.workers)
         self.shrinker = Shrinker(problem, self.variables)
-        self.chooser = Chooser(self.gram, self.shrinker)
-        self.verifier = Verifier(self.gram, problem, self.variables)
+        self.selector = WorkingSetSelector(self.operator, self.shrinker, self.workers)
+        self.verifier = Verifier(self.operator, problem, self.variables)
         self._restart_outputs(known)
 
     def _restart_outputs(self, known: tuple[NDArray, NDArray] | None) -> None:
@@ -126,7 +120,8 @@ class Decomposition:
             stop = self._descend(goal)
             n_terms = len(self.history) * len(self.problem.samples)
             with np.errstate(over="ignore"):
-                drift = verifier.units.max() * verifier.sizes.max() * self._peak * n_terms**0.5
+                error = verifier.column_error.max() * verifier.row_error.max()
+                drift = error * self._peak * n_terms**0.5
             if drift > MOST_DRIFT * self.tol:
                 self._restart_outputs(None)
             if (gap := verifier.largest_gap()) <= self.tol or stop is not Stop.CONVERGED:
@@ -143,7 +138,7 @@ class Decomposition:
         """Solves blocks until all samples are within `goal`, as far as this precision can tell."""
         stop = Stop.CONVERGED
         while True:
-            self.gram.workers.check()
+            self.workers.check()
             gap = self._gap()
             # The estimate of noise is a pass over all samples, so large problems space it out.
             is_due = len(self.history) % (1 + len(self.problem.samples) // PART_SIZE) == 0
@@ -156,27 +151,26 @@ class Decomposition:
             if stop is not Stop.CONVERGED or gap <= goal:
                 if not self.shrinker.is_shrunk:
                     return stop
-                self.shrinker.restore(self.gram)
+                self.shrinker.restore(self.operator, self.workers)
                 continue
             self.history.append((self.n_steps, gap))
             if self.settings.on_round:
                 self.settings.on_round(gap)
             if self.settings.shrinking and self.n_steps:
-                self.shrinker.shrink(self.extremes, self.gram.workers)
+                self.shrinker.shrink(self.extremes, self.workers)
             if not self._improve(gap, goal):
                 stop = Stop.ROUNDING
 
     def _improve(self, gap: float, goal: float) -> bool:
         """Solves one block. False if rounding or overflow kept it from moving."""
         problem, beta = self.problem, self.variables.beta
-        if isinstance(self.gram, RowCache):
-            self.gram.focus(problem.samples[self.shrinker.active])
-        members, share = self.chooser.choose(self.extremes)
+        self.operator.focus(problem.samples[self.shrinker.active], self.workers)
+        members, share = self.selector.choose(self.extremes)
         before, tol = beta[members], BLOCK_AIM * max(goal, share * gap)
-        levels, most = middles(self.extremes), self.max_steps - self.n_steps
-        with self.gram.workers.workspace():
+        biases, most = middles(self.extremes), self.max_steps - self.n_steps
+        with self.workers.workspace():
             n_steps, rows = solve_block(
-                self.gram, problem, self.variables, members, levels, tol, most
+                self.operator, problem, self.variables, members, biases, tol, most, self.workers
             )
             self.n_steps += n_steps
             after = beta[members]
@@ -189,7 +183,7 @@ class Decomposition:
                 self.shrinker.active if rows is None else self._update_own(own, rows, moved, change)
             )
         self._peak = max(self._peak, peak)
-        self.chooser.learn(members, moved)
+        self.selector.learn(members, moved)
         self._update(own[moved], change, stale)
         return True
 
@@ -207,14 +201,14 @@ class Decomposition:
         """Brings the `stale` outputs up to date, after the samples `movers` changed by `change`."""
         if len(movers) and len(stale):
             samples = self.problem.samples
-            self.variables.output[stale] += self.gram.product(
-                samples[movers], change, samples[stale]
+            self.variables.output[stale] += self.operator.matvec(
+                samples[movers], change, samples[stale], self.workers
             )
 
     def _gap(self) -> float:
         active, parts = self.shrinker.active, self.shrinker.parts()
         found = np.empty((len(parts), *self.extremes.shape))
-        self.gram.workers.map(
+        self.workers.map(
             lambda at: find_extremes(self.variables, active[parts[at]], found[at]),
             range(len(parts)),
         )
@@ -223,11 +217,11 @@ class Decomposition:
         return max(top - bottom for top, bottom in self.extremes.tolist())
 
     def _noise(self) -> float:
-        return self.verifier.noise(self.chooser.free)
+        return self.verifier.noise(self.selector.free)
 
     def _verified_gap(self) -> float:
         gap = self._gap()
-        while self.verifier.recompute_doubtful(self.extremes, self.tol):
+        while self.verifier.recompute_doubtful(self.extremes, self.tol, self.workers):
             if (gap := self._gap()) > self.tol:
                 break
         return gap
@@ -235,7 +229,7 @@ class Decomposition:
     def _solution(self, stop: Stop) -> Solution:
         self._gap()
         gap, beta, output = self.verifier.largest_gap(), self.variables.beta, self.variables.output
-        levels = np.empty(len(self.extremes))
+        biases = np.empty(len(self.extremes))
         history = np.array([*self.history, (self.n_steps, gap)])
-        find_levels(self.variables, self.extremes, levels)
-        return Solution(beta, output, levels, gap, self.n_steps, stop, history)
+        find_biases(self.variables, self.extremes, biases)
+        return Solution(beta, output, biases, gap, self.n_steps, stop, history)

@@ -1,12 +1,16 @@
-"""The one problem that every kernel SVM is, and what a solver returns for it."""
+"""The one problem that every kernel SVM is, stacks of small ones, and their solutions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fastsmo._compiled.batch import make_all_feasible
+
+COLUMNS = ("samples", "target", "lower", "upper", "group", "start")
 
 
 @dataclass
@@ -24,7 +28,7 @@ class Problem:
     start: NDArray
     n_groups: int = 1
     tol_scale: float = 1.0  # below 1 where the whole solution is small
-    has_margin: bool = False  # the groups' levels lie a margin apart, which is to become 1
+    has_margin: bool = False  # the groups' biases lie a margin apart, which is to become 1
     has_boundary: bool = False  # free variables' rows are to count as inside it
     offset: float = 0.0  # was taken off the targets, so that they keep their digits
     cold_start: NDArray | None = None  # where `start` is a guess; it has coefficients of zero
@@ -62,7 +66,7 @@ class Stop(IntEnum):
 class Solution(NamedTuple):
     beta: NDArray
     output: NDArray  # Kβ, for each sample
-    levels: NDArray  # each group's residual at its free variables
+    biases: NDArray  # each group's residual at its free variables
     gap: float
     n_steps: int
     stop: Stop
@@ -73,3 +77,101 @@ def middles(extremes: NDArray) -> NDArray:
     """Halfway between each group's top and bottom. One is infinite if nothing can move that way."""
     finite = [[end for end in ends if abs(end) < np.inf] for ends in extremes.tolist()]
     return np.array([sum(ends) / max(1, len(ends)) for ends in finite])
+
+
+@dataclass
+class Stack:
+    whole: Problem  # all the arrays, joined
+    starts: NDArray  # of each problem's variables, and their end
+    tol_scales: NDArray
+
+    def __post_init__(self) -> None:
+        if len(self) > 1 and len(self.whole.start) != len(self.whole.samples):
+            raise ValueError(
+                "A problem with two variables for each sample must be alone in a stack."
+            )
+
+    @classmethod
+    def of(cls, *problems: Problem) -> "Stack":
+        whole, starts = problems[0], np.array([0, *(len(one.start) for one in problems)]).cumsum()
+        if len(problems) > 1:
+            joined = {name: np.concatenate([vars(p)[name] for p in problems]) for name in COLUMNS}
+            whole = replace(whole, **joined)  # type: ignore[arg-type]
+        return cls(whole, starts, np.array([problem.tol_scale for problem in problems]))
+
+    def __len__(self) -> int:
+        return len(self.tol_scales)
+
+    def __getitem__(self, index: int) -> Problem:
+        if len(self) == 1:
+            return self.whole
+        own = {name: vars(self.whole)[name][self.span(index)] for name in COLUMNS}
+        if self.whole.cold_start is not None:
+            own["cold_start"] = self.whole.cold_start[self.span(index)]
+        if self.whole.known:
+            own["known"] = tuple(values[self.span(index)] for values in self.whole.known)
+        return replace(self.whole, tol_scale=self.tol_scales[index], **own)
+
+    @cached_property
+    def sizes(self) -> NDArray:
+        return self.starts[1:] - self.starts[:-1]
+
+    def span(self, index: int) -> slice:
+        """A problem's variables, or its samples."""
+        return slice(self.starts[index], self.starts[index + 1])
+
+    def sums(self, values: NDArray) -> NDArray:
+        """For each problem, the sum of the values of its variables."""
+        return np.add.reduceat(values, self.starts[:-1])
+
+    def starting_near(self, beta: NDArray) -> "Stack":
+        """The same problems, from feasible points that differ from `beta` in few variables."""
+        whole, start = self.whole, beta.astype(float)
+        by_group = [self.sums(whole.start * (whole.group == at)) for at in range(whole.n_groups)]
+        sums = np.column_stack(by_group)
+        make_all_feasible(start, whole.lower, whole.upper, whole.group, sums, self.starts)
+        cold_start = None if whole.per_sample(whole.start).any() else whole.start
+        return replace(self, whole=replace(whole, start=start, cold_start=cold_start))
+
+    def tighter(self, factor: float) -> "Stack":
+        whole = replace(self.whole, tol_scale=factor * self.whole.tol_scale)
+        return Stack(whole, self.starts, factor * self.tol_scales)
+
+
+@dataclass
+class Solutions:
+    """A `Solution` for each problem of a stack."""
+
+    stack: Stack
+    beta: NDArray
+    output: NDArray
+    biases: NDArray  # (problems, groups)
+    gaps: NDArray
+    n_steps: NDArray
+    stops: NDArray
+    histories: list[NDArray]
+
+    @classmethod
+    def of(cls, stack: Stack, solution: Solution) -> "Solutions":
+        beta, output, *figures, history = solution
+        biases, gaps, n_steps, stops = (np.array([figure]) for figure in figures)
+        return cls(stack, beta, output, biases, gaps, n_steps, stops, [history])  # type: ignore[arg-type]
+
+    def margins(self) -> NDArray:
+        """What each solution is divided by, so that free support vectors have values of ±1."""
+        if not self.stack.whole.has_margin:
+            return np.ones(len(self.stack))
+        margins = np.abs(self.biases[:, 1] - self.biases[:, 0]) / 2
+        return np.where(margins, margins, 1.0)
+
+    def __getitem__(self, index: int) -> Solution:
+        own, stop = self.stack.span(index), Stop(self.stops[index])
+        figures = self.biases[index], float(self.gaps[index]), int(self.n_steps[index]), stop
+        return Solution(self.beta[own], self.output[own], *figures, self.histories[index])
+
+    def __setitem__(self, index: int, solution: Solution) -> None:
+        own = self.stack.span(index)
+        self.beta[own], self.output[own] = solution.beta, solution.output
+        self.biases[index], self.gaps[index] = solution.biases, solution.gap
+        self.n_steps[index], self.stops[index] = solution.n_steps, solution.stop
+        self.histories[index] = solution.history

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._solvers.gram import Gram
-from fastsmo._solvers.matrix import spread_evenly
+from fastsmo._matrix import spread_evenly
+from fastsmo._operators.base import Operator
+from fastsmo._threads import Workers
 
 PROBE_ROWS = 32
 FINEST_DISTANCE = 1e-9  # of a kernel value; a `tol` of a smaller distance would be rounding
@@ -20,13 +21,15 @@ def median_and_spread(targets: NDArray) -> tuple[float, float]:
     return median, float(deviations[(len(deviations) - 1) // 2]) if len(deviations) else 1.0
 
 
-def kernel_spread(gram: Gram, rows: NDArray) -> float:
+def kernel_spread(operator: Operator, workers: Workers) -> float:
     """A typical squared distance between rows in the kernel's space, or 1 if they are all alike."""
-    probe = rows[spread_evenly(len(rows), PROBE_ROWS)]
-    centre = probe[[gram.units[probe].argmin()]]  # outliers have the largest rounding
-    values = gram.exact_product(centre, np.ones(1), probe)
-    distances = np.abs(gram.diagonal[probe] + gram.diagonal[centre] - 2 * values)
-    distances = np.sort(distances[distances > 10 * gram.sizes[probe] * gram.units[probe]])
+    probe = spread_evenly(len(operator.diagonal), PROBE_ROWS)
+    centre = probe[[operator.column_error[probe].argmin()]]  # outliers have the largest rounding
+    values = operator.exact_matvec(centre, np.ones(1), probe, workers)
+    distances = np.abs(operator.diagonal[probe] + operator.diagonal[centre] - 2 * values)
+    distances = np.sort(
+        distances[distances > 10 * operator.row_error[probe] * operator.column_error[probe]]
+    )
     if len(distances) == 0:
         return 1.0
     return max(float(distances[len(distances) // 2]), FINEST_DISTANCE * abs(values).min())

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
-from fastsmo._estimators.state import FORMAT, check_format, state_of
-from fastsmo._estimators.validation import check_parameters
+from fastsmo._estimators.base import state_of
+from fastsmo._estimators.state import FORMAT, check_format
 from fastsmo.io._checks import checked_estimator
 from fastsmo.io._files import PathLike, replacing
 from fastsmo.io._steps import ESTIMATORS, SCALERS, split_steps
+from fastsmo.kernels import CLASSES, Kernel
 
+MALFORMED = LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
 ZIP_START = b"PK\x03\x04"
 # The statistics that each scaler applies, with one entry for each feature.
 STATISTICS = {
@@ -70,25 +72,12 @@ def load(path: PathLike) -> Any:
         check_format(header["format"])
         *scalers, last = _from_json(header["steps"], arrays)
         estimator = checked_estimator(ESTIMATORS[last["class"]], last)
-        check_parameters(estimator)
+        estimator.check_parameters()
         steps = [_scaler(state, estimator.n_features_in_) for state in scalers] + [estimator]
         names = header["names"]
-        return (
-            steps[0]
-            if names is None and not scalers
-            else Pipeline([*zip(names, steps, strict=True)])
-        )
-    except (
-        KeyError,
-        IndexError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-        json.JSONDecodeError,
-        UnicodeError,
-        ZeroDivisionError,
-    ) as fault:
+        is_alone = names is None and not scalers
+        return estimator if is_alone else Pipeline([*zip(names, steps, strict=True)])
+    except (*MALFORMED, json.JSONDecodeError, UnicodeError) as fault:
         raise ValueError(f"{path}: The model is inconsistent: {fault!r}.") from None
     except ValueError as fault:
         raise ValueError(f"{path}: {fault}") from None
@@ -161,6 +150,8 @@ def _to_json(value: Any, arrays: dict[str, NDArray]) -> Any:
         return {"objects": _to_json(value.tolist(), arrays)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _to_json(value.get_state(), arrays)}
+    if isinstance(value, Kernel) and CLASSES.get(type(value).__name__) is type(value):
+        return {"kernel": _to_json([type(value).__name__, vars(value)], arrays)}
     if isinstance(value, dict):
         return {"dict": _to_json([list(item) for item in value.items()], arrays)}
     if isinstance(value, tuple):
@@ -185,11 +176,18 @@ def _from_json(value: Any, arrays: dict[str, NDArray]) -> Any:
         "scalar": lambda array: array[()],
         "objects": lambda items: np.array(items, object),
         "random_state": _random_state,
+        "kernel": lambda parts: _kernel(*parts),
         "dict": dict,
         "tuple": tuple,
         "float": float,
     }
     return makers[kind](_from_json(content, arrays))
+
+
+def _kernel(name: str, attributes: dict[str, Any]) -> Kernel:
+    fitted = {key: attributes.pop(key) for key in attributes.keys() & {"moments_"}}
+    vars(kernel := CLASSES[name](**attributes)).update(fitted)
+    return kernel
 
 
 def _random_state(state: tuple) -> np.random.RandomState:

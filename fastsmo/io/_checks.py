@@ -6,74 +6,100 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
-from fastsmo._estimators.state import FIELDS, check_format, matrix_of, restore
+from fastsmo._estimators.predictor import KernelPredictor
+from fastsmo._estimators.state import matrix_of, upgraded
 from fastsmo._estimators.validation import check_width
-from fastsmo._models.reserve import Kept
-from fastsmo._solvers.kernel import KINDS, Kernel
+from fastsmo._training.model import Kept
+from fastsmo.kernels import Function, Kernel
+
+# Each stored name: the kinds of dtype that it may have, and its shape. In a shape, d counts
+# features, k classes, m machines and v vectors, and None is any length.
+FIELDS: dict[str, tuple[str, tuple | None]] = {
+    "n_features": ("i", ()),
+    "feature_names": ("OU", ("d",)),
+    "classes": ("biufOUSMm", ("k",)),
+    "class_weight": ("f", ("k",)),
+    "n_iter": ("i", None),
+    "gap_history": ("f", (None, 2)),
+    "training_shape": ("i", (None,)),
+    "live": ("b", ("k",)),
+    "label_order": ("i", ("k",)),
+    "bounded": ("b", ("v",)),
+    "fit_status": ("i", ()),
+    **dict.fromkeys(["support", "labels"], ("i", ("v",))),
+    **dict.fromkeys(["kkt_gap", "objective"], ("f", ("m",))),
+    **dict.fromkeys(["prob_a", "prob_b"], ("f", (None,))),
+    **dict.fromkeys(["cost", "tol"], ("f", ())),
+    **dict.fromkeys(["paired", "any_width", "base_in_doubt", "by_probability"], ("b", ())),
+}
 
 
 def checked_estimator(kind: type, state: dict[str, Any]) -> Any:
     """The estimator that `state` describes, or a `ValueError`."""
-    check_format(state.get("format"))
-    estimator = kind(**state["params"])
+    if "vectors" in state["fitted"]:  # an upgrade may compute with them
+        _matrix(state["fitted"]["vectors"])
+    state, estimator = upgraded(state), kind(**state["params"])
     _check_fitted(estimator, state["fitted"])
-    restore(estimator, state)
+    estimator.__setstate__(state | {"other": {}})
     return estimator
 
 
 def _check_fitted(estimator: Any, fitted: dict[str, Any]) -> None:
-    n_classes = len(fitted["classes"]) if is_classifier(estimator) else 1
+    _require(is_classifier(estimator) == ("classes" in fitted), "classes")
+    n_classes = len(fitted.get("classes", [0]))
     n_machines = n_classes if n_classes > 2 else 1
     if fitted.get("paired") and n_classes > 2:
         n_machines = n_classes * (n_classes - 1) // 2
     sizes = {"d": fitted["n_features"], "k": n_classes, "m": n_machines}
     _require(n_classes > 0, "classes")
-    if hasattr(estimator, "_adopt"):
+    if isinstance(estimator, KernelPredictor):
         sizes["v"] = len(fitted["support"])
     for name in FIELDS.keys() & fitted:
-        _check(name, fitted[name], *FIELDS[name][1:], sizes)
+        _check(name, fitted[name], *FIELDS[name], sizes)
     check_width(sizes["d"])
-    if "v" in sizes:
-        _check_kernel_model(estimator, fitted, sizes)
-        return
-    coef, intercept = _matrix(fitted["coef"]), fitted["intercept"]
-    is_flat = not is_classifier(estimator) and not sp.issparse(coef)
-    _check("coef", coef, "f", ("d",) if is_flat else ("m", "d"), sizes)
-    _check("intercept", intercept, "f", ("m",) if np.ndim(intercept) else (), sizes)
-
-
-def _check_kernel_model(estimator: Any, fitted: dict[str, Any], sizes: dict[str, Any]) -> None:
-    kernel = fitted["kernel"] and Kernel(**fitted["kernel"])
-    support, labels = fitted["support"], fitted["labels"]
-    vectors, coefficients = _matrix(fitted["vectors"]), _matrix(fitted["coefficients"])
-    _check("support", support, "i", ("v",), sizes)
-    _check("labels", labels, "i", ("v",), sizes)
-    _check("vectors", vectors, "f", ("v", "d") if kernel else (0, 0), sizes)
-    _check("coefficients", coefficients, "f", ("m", "v"), sizes)
-    _check("intercept", fitted["intercept"], "f", ("m",), sizes)
-    _require(sp.issparse(coefficients) and fitted["tol"] >= 0, "coefficients")
-    _require(np.all(np.diff(labels, prepend=0, append=sizes["k"] - 1) >= 0), "labels")
-    if kernel:
-        _require(sizes["d"] and kernel.name in KINDS and 0 <= kernel.degree < 2**31, "kernel")
-        _require(0 <= kernel.gamma < np.inf and np.isfinite(kernel.coef0), "kernel")
+    if "classes" in fitted:
+        _require(len(fitted["prob_a"]) == len(fitted["prob_b"]) in (0, sizes["m"]), "probabilities")
+        order = fitted.get("label_order", np.arange(n_classes))
+        _require(np.array_equal(np.sort(order), np.arange(n_classes)), "label_order")
+    _require(("v" in sizes) != ("coef" in fitted), "coef")
+    is_scalar = "coef" in fitted and np.ndim(fitted["intercept"]) == 0
+    _check("intercept", fitted["intercept"], "f", () if is_scalar else ("m",), sizes)
+    if "coef" in fitted:
+        _check("coef", _matrix(fitted["coef"]), "f", ("m", "d"), sizes)
     else:
-        _require(np.all((support >= 0) & (support < (sizes["d"] or np.inf))), "support")
-    if fitted.get("origin") is not None:
+        _check_kernel_model(fitted, sizes)
+
+
+def _check_kernel_model(fitted: dict[str, Any], sizes: dict[str, Any]) -> None:
+    kernel, support = fitted["kernel"], fitted["support"]
+    coefficients = _matrix(fitted["coefficients"])
+    _require(isinstance(kernel, Kernel) and not isinstance(kernel, Function), "kernel")
+    vectors, has_vectors = _matrix(fitted["vectors"]), kernel.has_vectors
+    _check("vectors", vectors, "f", ("v", "d") if has_vectors else (0, 0), sizes)
+    _check("coefficients", coefficients, "f", ("m", "v"), sizes)
+    _require(sp.issparse(coefficients) and fitted["tol"] >= 0, "coefficients")
+    _require(np.all(np.diff(fitted["labels"], prepend=0, append=sizes["k"] - 1) >= 0), "labels")
+    if has_vectors:
+        _require(sizes["d"] and _is_fitted(kernel, sizes["d"]), "kernel")
+    else:
+        _require(np.all((support >= 0) & (support < sizes["d"])), "support")
+    if "origin" in fitted:
         _require(sp.issparse(origin := _matrix(fitted["origin"])), "origin")
         _check("origin", origin, "f", (1, "d"), sizes)
-    if fitted.get("moments"):
-        _check("moments", fitted["moments"], "f", (3,), sizes)
-    if hasattr(estimator, "probability"):
-        _require("origin" not in fitted or "by_probability" in fitted, "the label rule")
-        _require({"paired", "live", "class_weight"} <= fitted.keys(), "classifier")
-        _require(len(fitted["prob_a"]) == len(fitted["prob_b"]) in (0, sizes["m"]), "probabilities")
-        order = fitted.get("label_order", np.arange(sizes["k"]))
-        _require(np.array_equal(np.sort(order), np.arange(sizes["k"])), "label_order")
+    if getattr(kernel, "moments_", None):
+        _check("moments", kernel.moments_, "f", (3,), sizes)
     if "kept" in fitted:
         reserve = _matrix(fitted["kept"]["reserve"])
-        _check("reserve", reserve, "f", (None, "d") if kernel else (0, 0), sizes)
+        _check("reserve", reserve, "f", (None, "d") if has_vectors else (0, 0), sizes)
         for name in Kept._fields:
             _check("kept", fitted["kept"][name], "if", (sizes["v"] + reserve.shape[0],), sizes)
+
+
+def _is_fitted(kernel: Kernel, n_features: int) -> bool:
+    try:
+        return not kernel.depends_on_rows and kernel.fitted(sp.csr_array((1, n_features))) == kernel
+    except ValueError:
+        return False
 
 
 def _matrix(plain: Any) -> Any:

@@ -1,11 +1,20 @@
-"""Just enough of a builder to write an ONNX graph as arithmetic."""
+"""An ONNX graph whose values behave like NumPy arrays, as far as kernels and codings need."""
 
 from dataclasses import dataclass
-from functools import partialmethod
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from fastsmo._matrix import as_dense
+
+OPERATORS: dict[Any, str] = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul"}
+OPERATORS |= {np.floor_divide: "Div", np.matmul: "MatMul", np.power: "Pow", np.negative: "Neg"}
+OPERATORS |= {np.exp: "Exp", np.tanh: "Tanh", np.sqrt: "Sqrt", np.absolute: "Abs"}
+OPERATORS |= {np.maximum: "Max", np.minimum: "Min", np.divide: "Div"}
+COMPARISONS: dict[Any, str] = {np.greater: "Greater", np.equal: "Equal"}
+COMPARISONS |= {np.greater_equal: "GreaterOrEqual", np.less_equal: "LessOrEqual"}
+REWRITTEN: dict[Any, Any] = {np.exp2: lambda x: np.exp(x * np.log(2)), np.square: lambda x: x * x}
 OPSET, IR_VERSION = 17, 8  # from 2022, so that older runtimes open the model too
 
 
@@ -18,7 +27,7 @@ class Graph:
         self.onnx, self.n_features = onnx, n_features
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
-        self.rows = Value(self, "X").cast(float)
+        self.rows = Value(self, "X", np.dtype(np.float32)).astype(float)
 
     def constant(self, value: Any) -> "Value":
         array, name = np.asarray(value), f"constant{len(self.constants)}"
@@ -27,7 +36,7 @@ class Graph:
             raise ValueError(f"ONNX cannot hold values of type {array.dtype}.")
         array = array.astype(object) if array.dtype.kind == "U" else array
         self.constants.append(self.onnx.numpy_helper.from_array(array, name))
-        return Value(self, name)
+        return Value(self, name, array.dtype)
 
     def finish(self, title: str, outputs: dict[str, "Value"]) -> Any:
         helper = self.onnx.helper
@@ -47,37 +56,55 @@ class Graph:
         return self.onnx.shape_inference.infer_shapes(model, strict_mode=True)
 
 
-@dataclass(frozen=True)
-class Value:
+@dataclass(frozen=True, eq=False)
+class Value(NDArrayOperatorsMixin):
     graph: Graph
     name: str
+    dtype: np.dtype
 
-    def apply(self, operator: str, *others: Any, **attributes: Any) -> "Value":
+    def apply(self, operator: str, *others: Any, dtype: Any = None, **attributes: Any) -> "Value":
         graph, name = self.graph, f"value{len(self.graph.nodes)}"
         inputs = [(v if isinstance(v, Value) else graph.constant(v)).name for v in (self, *others)]
         graph.nodes.append(graph.onnx.helper.make_node(operator, inputs, [name], **attributes))
-        return Value(graph, name)
+        return Value(graph, name, np.dtype(dtype or self.dtype))
 
-    def cast(self, dtype: type) -> "Value":
-        return self.apply(
-            "Cast", to=self.graph.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        )
+    def astype(self, dtype: Any) -> "Value":
+        kind = self.graph.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self if self.dtype == dtype else self.apply("Cast", dtype=dtype, to=kind)
 
     def take(self, indices: Any, axis: int = 0) -> "Value":
         return self.apply("Gather", indices, axis=axis)
 
-    def column(self, index: int) -> "Value":
-        return self.take(index, axis=1)
+    def sum(self, axis: int, keepdims: bool = False) -> "Value":
+        return self.apply("ReduceSum", [axis], keepdims=int(keepdims))
 
-    def sum(self, axis: int) -> "Value":
-        return self.apply("ReduceSum", [axis])
+    def argmax(self, axis: int) -> "Value":
+        return self.apply("ArgMax", dtype=np.int64, axis=axis, keepdims=0)
 
-    def argmax(self) -> "Value":
-        return self.apply("ArgMax", axis=1, keepdims=0)
+    def copy(self) -> "Value":
+        return self
 
-    above = partialmethod(apply, "Greater")
-    __add__ = partialmethod(apply, "Add")
-    __sub__ = partialmethod(apply, "Sub")
-    __mul__ = partialmethod(apply, "Mul")
-    __truediv__ = partialmethod(apply, "Div")
-    __matmul__ = partialmethod(apply, "MatMul")
+    @property
+    def T(self) -> "Value":
+        return self.apply("Transpose")
+
+    def __getitem__(self, index: int | None) -> "Value":
+        return self.apply("Unsqueeze", [0]) if index is None else self.take(index)
+
+    def __rmatmul__(self, matrix: Any) -> "Value":  # type: ignore[override]
+        return np.matmul(as_dense(matrix), self)  # type: ignore[call-overload]
+
+    def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **_: Any) -> "Value":
+        if function in REWRITTEN:
+            return REWRITTEN[function](*inputs)
+        dtype = np.result_type(np.int64, *(getattr(one, "dtype", one) for one in inputs))
+        values = (v if isinstance(v, Value) else self.graph.constant(v) for v in inputs)
+        first, *rest = (value.astype(dtype) for value in values)
+        if function in COMPARISONS:
+            return first.apply(COMPARISONS[function], *rest, dtype=bool)
+        return first.apply(OPERATORS[function], *rest)
+
+    def __array_function__(self, function: Any, _: Any, arguments: tuple, __: Any) -> "Value":
+        if function is np.take_along_axis:
+            return arguments[0].apply("GatherElements", arguments[1], axis=arguments[2])
+        return NotImplemented

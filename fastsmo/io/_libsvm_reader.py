@@ -7,28 +7,19 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from fastsmo._estimators.base import model_of
 from fastsmo._estimators.predictor import base_in_doubt
 from fastsmo._estimators.state import FORMAT
-from fastsmo._models.matches import NEVER
-from fastsmo._models.multiclass import from_dual_coef
+from fastsmo._training.codings import NEVER
+from fastsmo._training.multiclass import from_dual_coef
 from fastsmo.io._checks import checked_estimator
 from fastsmo.io._files import PathLike
-from fastsmo.io._libsvm import KERNELS, SHAPE_KEYS, TYPES, file_pairs
-from fastsmo.io._libsvm_data import parse_rows, read_lines
+from fastsmo.io._libsvm import KERNELS, TYPES, file_pairs, parse_rows, read_lines
+from fastsmo.kernels import BY_NAME, Polynomial, make_kernel
 
 TIE = 1e-100  # above the kernel's smallest values
-OTHER_KEYS = {
-    "svm_type",
-    "kernel_type",
-    "nr_class",
-    "total_sv",
-    "rho",
-    "label",
-    "nr_sv",
-    "probA",
-    "probB",
-    "prob_density_marks",
-}
+OTHER_KEYS = {"svm_type", "kernel_type", "nr_class", "total_sv", "rho", "label", "nr_sv"}
+OTHER_KEYS |= {"probA", "probB", "prob_density_marks"}
 
 
 def read_libsvm_model(
@@ -62,7 +53,7 @@ def read_libsvm_model(
         raise ValueError(f"{path}: not a valid LIBSVM model: {fault}") from None
     if not "".join(lines[-1:]).endswith("\n"):
         warnings.warn(f"{path} has no final line end, so it may be cut short.", stacklevel=2)
-    if model._base_in_doubt and n_features is not None:
+    if model_of(model).decision.base_in_doubt and n_features is not None:
         raise base_in_doubt(int(model.support_vectors_.indices.max()) + 1, n_features)
     return model
 
@@ -79,7 +70,7 @@ def _read_header(lines: list[str]) -> tuple[dict[str, list[str]], int]:
     for number, words in enumerate(map(str.split, lines), 1):
         if words[:1] == ["SV"]:
             return header, number
-        if words and words[0] not in OTHER_KEYS and words[0] not in SHAPE_KEYS["poly"]:
+        if words and words[0] not in OTHER_KEYS and words[0] not in Polynomial.shape_names:
             raise ValueError(f"line {number}: unknown header key {words[0][:30]!r}.")
         header |= dict.fromkeys(words[:1], words[1:])
     raise ValueError("it is truncated, as it has no SV line.")
@@ -103,7 +94,10 @@ def _parse(lines: list[str], n_features: int | None, zero_based: bool | None) ->
     (kind,), (kernel,) = header["svm_type"], header["kernel_type"]
     if kind not in TYPES or kernel not in KERNELS:
         raise ValueError(f"svm_type {kind} with kernel_type {kernel} is not supported.")
-    shape = {k: (int if k == "degree" else float)(*header[k]) for k in SHAPE_KEYS[KERNELS[kernel]]}
+    shape = {
+        k: (int if k == "degree" else float)(*header[k])
+        for k in BY_NAME[KERNELS[kernel]].shape_names
+    }
     n_classes, n_vectors = int(*header["nr_class"]), int(*header["total_sv"])
     if n_classes < 1 or len(header["rho"]) != n_classes * (n_classes - 1) // 2:
         raise ValueError("rho needs a value for each pair of classes.")
@@ -127,7 +121,7 @@ def _parse(lines: list[str], n_features: int | None, zero_based: bool | None) ->
     # Where no coefficient can move, rho is infinite or NaN. LIBSVM takes NaN as "not positive".
     rho = np.nan_to_num(np.array(header["rho"], float), nan=-NEVER, posinf=-NEVER, neginf=NEVER)
     fitted = {
-        "kernel": {"name": KERNELS[kernel], **shape},
+        "kernel": make_kernel(**params),
         "n_features": vectors.shape[1],
         "any_width": n_features is None,
         "base_in_doubt": is_guess and n_features != width,
@@ -137,7 +131,6 @@ def _parse(lines: list[str], n_features: int | None, zero_based: bool | None) ->
         "coefficients": sp.csr_array(dual),
         "intercept": -rho,
         "tol": 1e-6,  # svm-predict works in float64
-        "origin": None,
     }
     if kind.endswith("svc"):
         fitted |= _sort_classes(header, fitted, dual) if n_classes > 1 else _only_class(header)

@@ -7,10 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
-from fastsmo._models.multiclass import to_dual_coef
+from fastsmo._estimators.base import model_of
+from fastsmo._training.multiclass import to_dual_coef
 from fastsmo.io._files import PathLike, replacing
-from fastsmo.io._libsvm import KERNELS, SHAPE_KEYS, TYPES, file_pairs
+from fastsmo.io._libsvm import KERNELS, TYPES, file_pairs
 from fastsmo.io._steps import split_steps
+from fastsmo.kernels import BY_NAME
 
 
 def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
@@ -27,18 +29,18 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
         Whether column 0 becomes feature 0, as `dump_svmlight_file` has it by default, or feature 1.
     """
     svm, first_index = _check_writable(model), int(not zero_based)
-    if len(getattr(svm, "probA_", ())) and not svm._by_probability:
+    fitted, coding, kernel = model_of(svm).decision, model_of(svm).coding, svm.kernel_
+    if len(getattr(svm, "probA_", ())) and not coding.by_probability:
         warnings.warn(
             "This model's labels follow its class weights, but LIBSVM's format cannot say so. "
             "Labels can change with svm-predict -b 1, or after read_libsvm_model.",
             stacklevel=2,
         )
-    fitted, kernel = svm._model, svm._model.kernel
     kind = next((name for name, kind in TYPES.items() if isinstance(svm, kind)), None)
     header: dict[str, Any] = {
         "svm_type": [kind or ("c_svc" if is_classifier(svm) else "epsilon_svr")],
         "kernel_type": [name for name, ours in KERNELS.items() if ours == kernel.name],
-        **{key: [getattr(kernel, key)] for key in SHAPE_KEYS[kernel.name]},
+        **{key: [getattr(kernel, key)] for key in kernel.shape_names},
         "nr_class": [len(svm.classes_) if is_classifier(svm) else 2],
         "total_sv": [len(fitted.support)],
         "rho": -fitted.intercept,
@@ -50,7 +52,7 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
         dual = np.zeros((0, 0))
     elif is_classifier(svm):
         n_classes = len(svm.classes_)
-        order = getattr(svm, "_label_order", None)
+        order = coding.label_order
         order = np.arange(n_classes)[:: -1 if n_classes == 2 else 1] if order is None else order
         (pairs, signs), in_file = file_pairs(order), np.argsort(order)[fitted.labels]
         rows = np.argsort(in_file, kind="stable")
@@ -79,22 +81,24 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
 
 def _check_writable(model: Any) -> Any:
     scalers, svm = split_steps(model)
-    labels, fault = getattr(svm, "classes_", np.zeros(0)), None
+    labels, fault, coding = getattr(svm, "classes_", np.zeros(0)), None, model_of(svm).coding
     if scalers:
         fault = "a scaler. Scale the rows first, and write the estimator alone"
-    elif not hasattr(svm, "_model"):
+    elif not hasattr(svm, "kernel_"):
         fault = 'a linear estimator. Use kernel="linear"'
-    elif svm._model.kernel is None:
+    elif not svm.kernel_.has_vectors:
         fault = "a precomputed kernel's rows"
+    elif svm.kernel_.name not in KERNELS.values() or type(svm.kernel_) not in BY_NAME.values():
+        fault = f"the kernel {svm.kernel_!r}"
     elif not all(
         type(v) in (int, float) and v % 1 == 0 and abs(v) < 2**31 for v in labels.tolist()
     ):
         fault = f"the labels {labels}. It takes only 32-bit integers"
-    elif len(labels) > 2 and not (getattr(svm, "_paired", False) and svm.multiclass == "ovo"):
+    elif len(labels) > 2 and (not coding.is_paired or coding.rule.is_dag):
         fault = 'one-vs-rest or a DAG. Use multiclass="ovo"'
     elif len(labels) > 2 and svm.break_ties:
         fault = "break_ties=True"
-    elif len(getattr(svm, "probA_", ())) and not svm._live.all():
+    elif len(getattr(svm, "probA_", ())) and not coding.live.all():
         fault = "probabilities for a class that had no weight"
     if fault:
         raise ValueError(f"LIBSVM's format cannot hold {fault}.")

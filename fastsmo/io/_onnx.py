@@ -7,13 +7,15 @@ Nyström's models, nor the same labels near a boundary.
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_regressor
 from sklearn.preprocessing import MinMaxScaler
 
-from fastsmo._models import multiclass
-from fastsmo._models.model import KernelModel
-from fastsmo._models.probability import LEAST_CHANCE
-from fastsmo._solvers.matrix import as_dense
+from fastsmo._estimators.base import model_of
+from fastsmo._matrix import as_dense
+from fastsmo._training import multiclass
+from fastsmo._training.codings import Classes, Decisions
+from fastsmo._training.model import LinearDecision
+from fastsmo._training.multiclass import LEAST_CHANCE
 from fastsmo.io._graph import Graph, Value
 from fastsmo.io._steps import split_steps
 
@@ -39,20 +41,41 @@ def to_onnx(model: Any) -> Any:
     rows = graph.rows
     for scaler in scalers:
         rows = _scaled(rows, scaler)
-    fitted: KernelModel | None = getattr(svm, "_model", None)
-    if fitted is None or fitted.is_linear:
-        coef = svm.coef_ if fitted is None else fitted.coef
-        intercept = svm.intercept_ if fitted is None else fitted.intercept
-        values = rows @ np.atleast_2d(_dense(coef)).T + np.atleast_1d(intercept)
-    else:
-        values = _kernel_values(rows, fitted) @ _dense(fitted.coefficients).T + fitted.intercept
-    if is_classifier(svm):
-        return graph.finish(type(svm).__name__, _classify(values, svm))
-    score = values.column(0)
+    return graph.finish(type(svm).__name__, outputs_of(svm, rows))
+
+
+def outputs_of(svm: Any, rows: Value) -> dict[str, Value]:
+    coding = model_of(svm).coding
+    decisions = _GraphDecisions(_values(model_of(svm).decision, rows).T)
     if is_regressor(svm):
-        return graph.finish(type(svm).__name__, {"prediction": score.cast(np.float32)})
-    label = graph.constant([-1, 1]).take(score.above(0.0).cast(np.int64))
-    return graph.finish(type(svm).__name__, {"prediction": label, "scores": score.cast(np.float32)})
+        return {"prediction": coding.predict(decisions).astype(np.float32)}
+    outputs = {"prediction": coding.predict(decisions)}
+    if getattr(coding, "has_probabilities", False):
+        outputs["probabilities"] = decisions.probabilities(coding).astype(np.float32)
+    return outputs | {"scores": coding.scores(decisions).astype(np.float32)}
+
+
+def _values(decision: Any, rows: Value) -> Value:
+    """(rows, machines)."""
+    if isinstance(decision, LinearDecision) or decision.kernel.is_linear:
+        return rows @ _dense(decision.coef).T + np.atleast_1d(decision.intercept)
+    if len(decision.support) == 0 and decision.kernel.has_vectors:
+        return (
+            rows @ np.zeros((rows.graph.n_features, len(decision.intercept))) + decision.intercept
+        )
+    matrix = decision.kernel.on_arrays(rows, _dense(decision.vectors))
+    return matrix @ _dense(decision.coefficients).T + decision.intercept
+
+
+class _GraphDecisions(Decisions):
+    chances: Value | None = None
+
+    def look_up(self, table: np.ndarray, indices: Value) -> Value:
+        return indices.graph.constant(table).take(indices)
+
+    def probabilities(self, coding: Classes) -> Value:
+        self.chances = self.chances or _probabilities(self.values.T, coding)
+        return self.chances
 
 
 def _dense(matrix: Any) -> np.ndarray:
@@ -73,78 +96,20 @@ def _scaled(rows: Value, scaler: Any) -> Value:
     return rows.apply("Clip", float(low), float(high)) if getattr(scaler, "clip", False) else rows
 
 
-def _kernel_values(rows: Value, model: KernelModel) -> Value:
-    if (kernel := model.kernel) is None:
-        raise ValueError("A precomputed kernel cannot be exported, as the model holds no rows.")
-    # A model with no vectors gets no columns here, and runtimes disagree about those.
-    if len(model.support) == 0:
-        return rows @ np.zeros((model.vectors.shape[1], 0))
-    vectors = _dense(model.vectors)
-    if kernel.name == "rbf":
-        origin = np.median(vectors[:: 1 + len(vectors) // 64], axis=0)
-        rows, vectors = rows - origin, vectors - origin
-        distances = (rows * rows).sum(1) + np.square(vectors).sum(axis=1) - rows @ (2 * vectors.T)
-        return (distances * -kernel.gamma).apply("Exp")
-    argument = rows @ (kernel.gamma * vectors.T) + kernel.coef0
-    return (
-        argument.apply("Pow", float(kernel.degree))
-        if kernel.name == "poly"
-        else argument.apply("Tanh")
-    )
-
-
-def _classify(values: Value, svm: Any) -> dict[str, Value]:
-    n_classes, scores = len(svm.classes_), values
-    if n_classes <= 2:  # an imported model may have one class, and then a value of zero
-        scores = values.column(0)
-        best = scores.above(0.0).cast(np.int64)
-    elif getattr(svm, "_paired", False):
-        signs, losses = multiclass.incidence(n_classes).T.toarray(), np.arange(float(n_classes))
-        confidence = values @ signs
-        ranked = values.apply("GreaterOrEqual", 0.0).cast(float) @ signs + losses
-        ranked += confidence / ((confidence.apply("Abs") + 1.0) * 3.0)
-        scores = ranked if svm.decision_function_shape == "ovr" else values
-        votes = values.above(0.0).cast(float) @ signs + (losses + svm._tie_bonus())
-        best = (
-            _walk_dag(values, n_classes)
-            if svm.multiclass == "dag"
-            else (ranked if svm.break_ties else votes).argmax()
-        )
-    else:
-        best = values.argmax()
-    outputs = {}
-    if getattr(svm, "probability", False) and len(svm.probA_):
-        chances = _probabilities(values, svm)
-        outputs["probabilities"] = chances.cast(np.float32)
-        best = chances.argmax() if svm._predicts_by_probability() else best
-    label = values.graph.constant(svm.classes_).take(best)
-    return {"prediction": label, **outputs, "scores": scores.cast(np.float32)}
-
-
-def _walk_dag(values: Value, n_classes: int) -> Value:
-    first = (values @ np.zeros((n_classes * (n_classes - 1) // 2, 1))).cast(np.int64)
-    for distance in range(n_classes - 1, 0, -1):
-        starts = np.arange(n_classes - distance)
-        pairs = values.graph.constant(multiclass.pair_index(starts, starts + distance, n_classes))
-        own = values.apply("GatherElements", pairs.take(first), axis=1)
-        first += own.apply("LessOrEqual", 0.0).cast(np.int64)
-    return first.column(0)
-
-
-def _probabilities(values: Value, svm: Any) -> Value:
-    (slopes, offsets), live = svm._sigmoids().T, svm._live
+def _probabilities(values: Value, coding: Classes) -> Value:
+    (slopes, offsets), live = coding.sigmoids.T, coding.live
     logits = values * slopes + offsets
     if np.count_nonzero(live) == 1:
         return values @ np.zeros((len(slopes), len(live))) + live.astype(float)
     if len(live) == 2:
         return _sigmoid(logits * np.array([-1.0, 1.0]))
-    if svm._paired:
+    if coding.is_paired:
         first, second = multiclass.class_pairs(len(live))
         wins = _sigmoid(logits.take(np.flatnonzero(live[first] & live[second]), axis=1))
         chances = _couple(wins.apply("Clip", LEAST_CHANCE, 1 - LEAST_CHANCE), int(live.sum()))
     else:
         chances = _sigmoid(logits.take(np.flatnonzero(live), axis=1))
-    return (chances / chances.sum(1)) @ np.eye(len(live))[live]
+    return (chances / chances.sum(1, keepdims=True)) @ np.eye(len(live))[live]
 
 
 def _sigmoid(logits: Value) -> Value:
@@ -159,10 +124,10 @@ def _couple(wins: Value, n_classes: int) -> Value:
     pair_of[first, second] = pair_of[second, first] = np.arange(len(first))
     sign[second, first], sign[first, second] = 1, -1
     beaten = wins.take(pair_of, axis=1) * sign.astype(float) + (sign < 0).astype(float)
-    identity, squares = np.eye(n_classes), (beaten * beaten).sum(2)
+    identity, squares = np.eye(n_classes), (beaten * beaten).sum(2, keepdims=True)
     system = squares * identity - beaten * beaten.apply("Transpose", perm=[0, 2, 1]) + 1.0
     system = system.apply("Concat", squares * 0.0 + 1.0, axis=2)
     for at in range(n_classes):
         row, column = system.take([at], axis=1), system.take([at], axis=2)
-        system -= (column - identity[:, [at]]) * (row / row.take([at], axis=2))
+        system = system - (column - identity[:, [at]]) * (row / row.take([at], axis=2))
     return system.take(n_classes, axis=2).apply("Max", 0.0)

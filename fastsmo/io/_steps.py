@@ -6,27 +6,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from fastsmo._estimators.classifiers import SVC, NuSVC
+from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from fastsmo._estimators.linear import LinearSVC, LinearSVR
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
-from fastsmo._estimators.outliers import OneClassSVM
-from fastsmo._estimators.regressors import SVR, NuSVR
+from fastsmo.kernels import Function
 
 SCALERS = {kind.__name__: kind for kind in (StandardScaler, MinMaxScaler, MaxAbsScaler)}
-ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (
-        SVC,
-        NuSVC,
-        SVR,
-        NuSVR,
-        OneClassSVM,
-        LinearSVC,
-        LinearSVR,
-        NystroemSVC,
-        NystroemSVR,
-    )
-}
+KERNEL_MODELS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, NystroemSVC, NystroemSVR
+ESTIMATORS = {kind.__name__: kind for kind in (*KERNEL_MODELS, LinearSVC, LinearSVR)}
 
 
 def split_steps(model: Any) -> tuple[list[Any], Any]:
@@ -43,7 +30,7 @@ def split_steps(model: Any) -> tuple[list[Any], Any]:
                 f"The step {scaler!r} cannot be saved or exported. Before the estimator there may "
                 f"only be {', '.join(SCALERS)}. Use pickle for other pipelines."
             )
-    if callable(getattr(last, "kernel", None)):
+    if isinstance(getattr(last, "kernel_", None), Function):
         raise ValueError("A kernel function cannot be saved or exported. A pickle can carry it.")
     for step in *scalers, last:
         check_is_fitted(step)

@@ -5,10 +5,10 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastsmo._compiled.stored import gather
-from fastsmo._solvers.matrix import read_only
-from fastsmo._solvers.stored import weigh_scattered
-from fastsmo._solvers.tiling import weights_of
-from fastsmo._solvers.workers import Workers
+from fastsmo._matrix import read_only
+from fastsmo._operators.base import weights_of
+from fastsmo._operators.stored import matmat_stored
+from fastsmo._threads import Workers
 
 COLUMNS = {
     "runs": np.r_[700:777, 3:150, 990:1000],
@@ -39,5 +39,5 @@ def test_weighted_sums_of_stored_rows(name, n_outputs, dtype):
     matrix, rows = random.normal(size=(400, 1000)).astype(dtype), random.integers(400, size=1500)
     weights = sp.csr_array(random.normal(size=(n_outputs, 1500)) * (random.random(1500) < 0.3))
     with Workers(2) as workers:
-        sums = weigh_scattered(read_only(matrix), rows, weights_of(weights), columns, workers)
+        sums = matmat_stored(read_only(matrix), rows, weights_of(weights), columns, workers)
     assert_allclose(sums, weights @ matrix[np.ix_(rows, columns)], rtol=0, atol=1e-12)

@@ -3,13 +3,14 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastsmo._solvers import tiling
-from fastsmo._solvers.gram import ComputedGram
-from fastsmo._solvers.kernel import Kernel
-from fastsmo._solvers.layout import Layout
-from fastsmo._solvers.workers import Workers
+from fastsmo import _planner
+from fastsmo._operators import tiles
+from fastsmo._operators.layout import Layout
+from fastsmo._threads import Workers
+from fastsmo.kernels import make_kernel
 from tests import naive, samples
 
+SERIAL = Workers()
 SHAPES = {
     "narrow": lambda: samples.blobs(131, 3)[0],
     "several chunks": lambda: samples.blobs(201, 250)[0],
@@ -29,10 +30,18 @@ def spaced_out(X, step):
     return sp.csr_matrix((X.data, X.indices * step, X.indptr), (X.shape[0], X.shape[1] * step))
 
 
+def kernel_of(name, gamma=1.0, degree=3, coef0=0.0):
+    return make_kernel(name, gamma=gamma, degree=degree, coef0=coef0)
+
+
+def computed(X, kernel, dtype):
+    return kernel.evaluator(X).in_precision(dtype).operator(X, SERIAL)
+
+
 def whole(X, kernel, dtype, n_jobs=2):
     with Workers(n_jobs) as workers:
-        gram = ComputedGram(X, Layout.of(X), kernel, dtype, workers)
-        return gram, gram.stored().matrix[:, : X.shape[0]]
+        operator = computed(X, kernel, dtype)
+        return operator, operator.stored(workers).matrix[:, : X.shape[0]]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -41,26 +50,30 @@ def whole(X, kernel, dtype, n_jobs=2):
 def test_entries_are_within_their_stated_rounding(shape, name, dtype):
     X = SHAPES[shape]()
     parameters = {"gamma": 1 / max(1, np.square(naive.dense(X)).sum(axis=1).mean()), "coef0": 0.5}
-    gram, matrix = whole(X, Kernel(name, **parameters), dtype)
+    operator, matrix = whole(X, kernel_of(name, **parameters), dtype)
     exact = naive.kernel(name, X, X, **parameters)
-    bound = np.outer(gram.sizes, gram.units)
+    bound = np.outer(operator.row_error, operator.column_error)
     assert np.all(np.abs(matrix - exact) <= 3 * np.maximum(bound, bound.T))
     assert bound.max() <= 200 * np.finfo(dtype).eps * max(1, np.abs(exact).max())
-    assert_allclose(gram.diagonal, exact.diagonal(), rtol=1e-5, atol=1e-6)
+    assert_allclose(operator.diagonal, exact.diagonal(), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_products_use_the_very_same_entries(shape, dtype):
     X, random = SHAPES[shape](), np.random.default_rng(0)
-    gram, matrix = whole(X, Kernel("rbf", 0.01), dtype, n_jobs=1)
+    operator, matrix = whole(X, kernel_of("rbf", 0.01), dtype, n_jobs=1)
     rows, columns = random.integers(X.shape[0], size=261), random.integers(X.shape[0], size=77)
     weights = random.normal(size=len(rows))
     expected = weights @ matrix[np.ix_(rows, columns)].astype(float)
-    assert_allclose(gram.product(rows, weights, columns), expected, rtol=0, atol=1e-12)
-    assert_allclose(gram.stored().product(rows, weights, columns), expected, rtol=0, atol=1e-12)
+    assert_allclose(operator.matvec(rows, weights, columns, SERIAL), expected, rtol=0, atol=1e-12)
+    assert_allclose(
+        operator.stored(SERIAL).matvec(rows, weights, columns, SERIAL), expected, rtol=0, atol=1e-12
+    )
     exact = weights @ naive.kernel("rbf", X[rows], X[columns], 0.01)
-    assert_allclose(gram.exact_product(rows, weights, columns), exact, rtol=0, atol=1e-12)
+    assert_allclose(
+        operator.exact_matvec(rows, weights, columns, SERIAL), exact, rtol=0, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -69,12 +82,14 @@ def test_products_use_the_very_same_entries(shape, dtype):
 def test_any_kernel_follows_from_anothers_dot_products(shape, name, dtype):
     X = SHAPES[shape]()
     parameters = {"gamma": 1 / np.square(naive.dense(X)).sum(axis=1).mean(), "coef0": 0.5}
-    first, gram = (
-        ComputedGram(X, Layout.of(X), kernel, dtype, Workers())
-        for kernel in (Kernel("rbf", 0.003), Kernel(name, **parameters))
+    first, operator = (
+        computed(X, kernel, dtype)
+        for kernel in (kernel_of("rbf", 0.003), kernel_of(name, **parameters))
     )
-    matrix = gram.stored_from(first.dot_products()).matrix[:, : X.shape[0]]
-    bound = np.outer(gram.sizes, gram.units)
+    first.stored(SERIAL, memo := {})
+    assert memo
+    matrix = operator.stored(SERIAL, memo).matrix[:, : X.shape[0]]
+    bound = np.outer(operator.row_error, operator.column_error)
     error = np.abs(matrix - naive.kernel(name, X, X, **parameters))
     assert np.all(error <= 3 * np.maximum(bound, bound.T))
     assert_array_equal(matrix, matrix.T)
@@ -83,7 +98,9 @@ def test_any_kernel_follows_from_anothers_dot_products(shape, name, dtype):
 @pytest.mark.parametrize("shape", ["narrow", "one-hot", "half empty", "text", "shifted text"])
 def test_storage_does_not_change_a_single_bit(shape):
     X = naive.dense(SHAPES[shape]())
-    as_dense, as_csr = (whole(M, Kernel("rbf", 0.1), np.float64)[1] for M in (X, sp.csr_matrix(X)))
+    as_dense, as_csr = (
+        whole(M, kernel_of("rbf", 0.1), np.float64)[1] for M in (X, sp.csr_matrix(X))
+    )
     assert_array_equal(as_dense, as_csr)
 
 
@@ -96,13 +113,15 @@ def test_wide_rows_have_rare_features(shape):
 @pytest.mark.parametrize("shape", ["narrow", "text"])
 def test_many_panels_and_short_calls_give_the_same_entries(shape, monkeypatch):
     X = samples.documents(700)[0] if shape == "text" else samples.blobs(700, 3)[0]
-    expected = whole(X, Kernel("rbf", 0.1), np.float32)[1]
-    monkeypatch.setattr(tiling, "WIDEST_PANEL", 192)
-    monkeypatch.setattr(tiling, "LONGEST_CALL", 1e-6)
-    gram, matrix = whole(X, Kernel("rbf", 0.1), np.float32)
+    expected = whole(X, kernel_of("rbf", 0.1), np.float32)[1]
+    monkeypatch.setattr(tiles, "WIDEST_PANEL", 192)
+    monkeypatch.setattr(_planner, "LONGEST_CALL_SECONDS", 1e-6)
+    operator, matrix = whole(X, kernel_of("rbf", 0.1), np.float32)
     assert_array_equal(matrix, expected)
-    gram.workers, rows, weights = Workers(1), np.arange(700), np.cos(np.arange(700))
-    assert_allclose(gram.product(rows, weights, rows), weights @ expected, rtol=0, atol=1e-12)
+    rows, weights = np.arange(700), np.cos(np.arange(700))
+    assert_allclose(
+        operator.matvec(rows, weights, rows, SERIAL), weights @ expected, rtol=0, atol=1e-12
+    )
 
 
 def test_standardised_categories_count_as_sparse():
@@ -113,17 +132,17 @@ def test_standardised_categories_count_as_sparse():
 def test_neighbours_far_from_the_origin_keep_their_distance(dtype):
     X = samples.blobs(60, 2)[0]
     X[::2] += 1e3 if dtype == np.float32 else 1e9
-    matrix = whole(X, Kernel("rbf", 1.0), dtype)[1]
+    matrix = whole(X, kernel_of("rbf", 1.0), dtype)[1]
     assert_allclose(matrix, naive.kernel("rbf", X, X), atol=1e-3 if dtype == np.float32 else 1e-6)
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2, 5, 8])
 def test_every_degree(degree):
     X = samples.blobs(20, 3)[0]
-    matrix = whole(X, Kernel("poly", 0.3, degree, -1.0), np.float64)[1]
+    matrix = whole(X, kernel_of("poly", 0.3, degree, -1.0), np.float64)[1]
     assert_allclose(matrix, naive.kernel("poly", X, X, 0.3, degree, -1.0), atol=1e-10)
 
 
 def test_sigmoid_saturates():
     X = np.array([[1e3], [-1e3], [0.0]])
-    assert_allclose(whole(X, Kernel("sigmoid"), np.float64)[1], np.sign(X @ X.T), atol=1e-12)
+    assert_allclose(whole(X, kernel_of("sigmoid"), np.float64)[1], np.sign(X @ X.T), atol=1e-12)

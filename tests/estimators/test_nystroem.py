@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn import svm
 
 from fastsmo import SVC, SVR, NystroemSVC, NystroemSVR
-from fastsmo._solvers.linear import landmarks
+from fastsmo._operators import landmarks
 from tests import naive, samples
 
 

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 
 import fastsmo
 from fastsmo import SVC, SVR, LinearSVC
-from fastsmo._solvers.workers import Workers
+from fastsmo._threads import Workers
 from tests import samples
 
 X, y = samples.blobs(3000, 80, 3)
@@ -89,13 +89,13 @@ import joblib
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from fastsmo import SVC
-from fastsmo._compiled.batch import settle_all
-from fastsmo._solvers.workers import count_threads
+from fastsmo._compiled.batch import solve_all
+from fastsmo._threads import count_threads
 
 search = GridSearchCV(SVC(), {"C": [1, 2]}, n_jobs=2).fit(*load_iris(return_X_y=True))
 (share,) = joblib.Parallel(2)([joblib.delayed(count_threads)(None)])
 is_shared = share <= max(1, joblib.cpu_count() // 2)
-print(search.best_score_ > 0.9, len(settle_all.stats.cache_misses), is_shared)
+print(search.best_score_ > 0.9, len(solve_all.stats.cache_misses), is_shared)
 """
     root = Path(fastsmo.__file__).parents[1]
     assert run_python(code, root, NUMBA_CACHE_DIR=str(tmp_path)) == "True 0 True"
@@ -123,7 +123,7 @@ def test_the_compile_cache_survives_damage_and_never_runs_old_code(tmp_path):
     )
     code = """
 import numpy as np
-from fastsmo._compiled.moments import mean_and_variance as f
+from fastsmo._compiled.summaries import mean_and_variance as f
 print(f(np.array([1.0, 3.0]), 0, 0.0)[0], len(f.stats.cache_hits))
 """
     folder = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -132,7 +132,7 @@ print(f(np.array([1.0, 3.0]), 0, 0.0)[0], len(f.stats.cache_hits))
     stored.write_bytes(stored.read_bytes()[:-99])
     assert [run_python(code, tmp_path, **folder) for _ in range(2)] == ["2.0 0", "2.0 1"]
 
-    source = package / "_compiled" / "moments.py"
+    source = package / "_compiled" / "summaries.py"
     source.write_text(source.read_text().replace("return centre + shift,", "return 7.0,"))
     full_disk = "import pathlib; pathlib.Path.write_bytes = lambda *_: open('/no/such/folder')"
     for first_line in full_disk, "":

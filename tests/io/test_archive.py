@@ -75,7 +75,7 @@ def test_pickles_name_only_public_classes():
     words = {
         word for _, word, _ in pickletools.genops(pickle.dumps(models)) if isinstance(word, str)
     }
-    assert {word for word in words if "fastsmo" in word} == {"fastsmo"}
+    assert {word for word in words if "fastsmo" in word} == {"fastsmo", "fastsmo.kernels"}
 
 
 @pytest.mark.parametrize(

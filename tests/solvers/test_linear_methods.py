@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from fastsmo._matrix import rows_of
+from fastsmo._operators.design import RowDesign
 from fastsmo._solvers.linear import crammer_singer, loss, methods, systems
-from fastsmo._solvers.linear.design import RowDesign
 from fastsmo._solvers.linear.interior import interior_point
 from fastsmo._solvers.linear.systems import RunningHessian
-from fastsmo._solvers.matrix import rows_of
-from fastsmo._solvers.workers import Workers
+from fastsmo._threads import Workers
 from tests import naive, samples
 
 
@@ -42,7 +42,7 @@ def test_products_match_numpy(X):
 @pytest.mark.parametrize("name", LOSSES)
 def test_all_methods_agree(name, monkeypatch):
     X, y = samples.documents(150, 60, n_classes=3)
-    costs, goal = np.random.default_rng(0).uniform(0.2, 1, 150), methods.Goal(1e-9, 10**5)
+    costs, goal = np.random.default_rng(0).uniform(0.2, 1, 150), methods.Stopping(1e-9, 10**5)
 
     def newton():
         problem = LOSSES[name](design_of(X), y, costs)

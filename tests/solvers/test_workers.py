@@ -2,8 +2,9 @@ import threading
 
 import joblib
 import pytest
+from threadpoolctl import threadpool_info
 
-from fastsmo._solvers.workers import Workers, count_threads
+from fastsmo._threads import Workers, count_threads, serial_blas
 
 
 @pytest.fixture
@@ -52,3 +53,20 @@ def test_a_helpers_error_reaches_the_caller_and_no_thread_is_left():
     with pytest.raises(KeyError, match="from the helper"), Workers(2) as workers:
         workers.map(task, range(2))
     assert threading.active_count() == before
+
+
+def test_blas_gets_its_threads_back_when_another_thread_ends_last():
+    before, has_entered, may_leave = threadpool_info(), threading.Event(), threading.Event()
+
+    def hold():
+        with serial_blas():
+            has_entered.set()
+            may_leave.wait(30)
+
+    with serial_blas():
+        (other := threading.Thread(target=hold)).start()
+        has_entered.wait(30)
+    assert {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"} <= {1}
+    may_leave.set()
+    other.join()
+    assert threadpool_info() == before

@@ -13,23 +13,25 @@ has Σ sign α a = penalty × w, with
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._solvers.linear.design import RowDesign
-from fastsmo._solvers.linear.loss import ROUNDING, Goal, Outcome, RowLoss
+from fastsmo._operators.design import RowDesign
+from fastsmo._planner import HINGE_SECONDS, INTERIOR_SECONDS
+from fastsmo._solvers.linear.loss import ROUNDING, Outcome, RowLoss, Stopping
 from fastsmo._solvers.linear.systems import factorised, factorising_seconds
 
 USUAL_STEPS, MOST_STEPS = 25, 100
 PATIENCE = 4  # steps without progress, once the answer will do
 TO_BOUNDARY = 0.995
-STEP_SECONDS, HINGE_SECONDS = 200e-6, 100e-9
 
 
 def interior_seconds(design: RowDesign) -> float:
     """About the time of the whole method. Infinite if its matrices would be too large."""
-    step = STEP_SECONDS + HINGE_SECONDS * design.n_rows + 8 * design.seconds
+    step = INTERIOR_SECONDS + HINGE_SECONDS * design.n_rows + 8 * design.seconds
     return USUAL_STEPS * (step + min(factorising_seconds(design.n_rows, design.width)))
 
 
-def interior_point(loss: RowLoss, goal: Goal, start: Outcome, *, is_l1: bool = False) -> Outcome:
+def interior_point(
+    loss: RowLoss, goal: Stopping, start: Outcome, *, is_l1: bool = False
+) -> Outcome:
     """Returns the best weights that it meets, and leaves their duals in `loss`."""
     if start.n_iter >= goal.max_iter:
         return start

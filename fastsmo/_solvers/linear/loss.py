@@ -8,17 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.descent import sweep
-from fastsmo._compiled.losses import Terms, appraise, respond
-from fastsmo._solvers.linear.design import Design, RowDesign
-from fastsmo._solvers.linear.systems import (
-    MOST_ITERATIONS,
-    RunningHessian,
-    factorised,
-    factorising_seconds,
-    solve_explicit,
-    solve_implicit,
-)
+from fastsmo._compiled.linear import Terms, loss_and_gap, sweep, update_duals
+from fastsmo._operators.design import Design, RowDesign
+from fastsmo._planner import ITERATION_SECONDS
+from fastsmo._solvers.linear import systems
+from fastsmo._solvers.linear.systems import RunningHessian, factorising_seconds
 from fastsmo._solvers.spread import median_and_spread
 
 FIRST_SHARPNESS = 0.3  # a kink starts out rounded over about three times the targets' spread
@@ -26,12 +20,12 @@ SHARPENING, SHARPEST = 5.0, 1e9
 NEWTON_SHARE = 1e-3
 ROUNDING = 1e-14  # of the objective
 FAR = 10.0  # times the targets' spread; a wild target would otherwise loosen a relative `tol`
-ITERATION_SECONDS, FEWEST_ITERATIONS = 30e-6, 20  # of conjugate gradients: the fixed cost, and use
+FEWEST_ITERATIONS = 20  # of conjugate gradients, in any run of them
 STIFFEST_BY_ROWS = 1e11  # curvature × |x|²; Woodbury's identity loses that factor in precision
 
 
 @dataclass(frozen=True)
-class Goal:
+class Stopping:
     tol: float
     max_iter: int
 
@@ -64,8 +58,8 @@ class Loss(ABC):
     def penalised(self) -> NDArray:
         return np.append(np.ones(self.width - 1), not self.free_intercept)
 
-    def strain(self) -> float:
-        """Σ tether (β - anchor)²: how far the duals have moved from their anchor."""
+    def proximal_term(self) -> float:
+        """Σ proximal_weight (β - anchor)²: how far the duals have moved from their anchor."""
         return np.inf
 
     @abstractmethod
@@ -75,11 +69,13 @@ class Loss(ABC):
     def combine(self) -> NDArray: ...
 
     @abstractmethod
-    def respond(self, scores: NDArray, direction: NDArray, length: float) -> tuple[float, float]:
+    def update_duals(
+        self, scores: NDArray, direction: NDArray, length: float
+    ) -> tuple[float, float]:
         """Sets the duals at a point on a line. Gives the rounded loss's slope and curvature."""
 
     @abstractmethod
-    def appraise(self, scores: NDArray) -> tuple[float, float]:
+    def loss_and_gap(self, scores: NDArray) -> tuple[float, float]:
         """The true loss, and the duals' part of the duality gap."""
 
     @abstractmethod
@@ -90,7 +86,7 @@ class Loss(ABC):
     def anchor(self, sharpen: bool) -> None: ...
 
     @abstractmethod
-    def sweep(self, order: NDArray, firm: float, weights: NDArray, keep: NDArray) -> float:
+    def sweep(self, order: NDArray, shrink_margin: float, weights: NDArray, keep: NDArray) -> float:
         """One pass of coordinate descent over the rows `order`."""
 
 
@@ -102,7 +98,7 @@ class RowLoss(Loss):
     ) -> None:
         self.design, self.terms, self.costs, self.width = design, terms, costs, design.width
         self.free_intercept, self.is_smooth = free_intercept, bool(terms.ridge.any())
-        self.beta, self.curving = np.zeros(design.n_rows), np.zeros(design.n_rows, bool)
+        self.beta, self.is_curved = np.zeros(design.n_rows), np.zeros(design.n_rows, bool)
         is_tube = np.array_equal(terms.lower, -terms.upper)
         self.spread = median_and_spread(terms.target)[1] if is_tube else 1.0
         self._far = FAR * self.spread if is_tube and not self.is_smooth else np.inf
@@ -115,12 +111,12 @@ class RowLoss(Loss):
         """Times `sharpness`, it is the loss's Hessian."""
         return RunningHessian(self.design, self.costs)
 
-    def strain(self) -> float:
-        return float(self._tether @ np.square(self.beta - self._anchor)) or np.inf
+    def proximal_term(self) -> float:
+        return float(self._proximal_weight @ np.square(self.beta - self._anchor)) or np.inf
 
     def relative_gap(self, weights: NDArray, *, is_l1: bool = False) -> float:
         """The duality gap between `weights` and `beta`, as a share of the objective."""
-        (value, gap), pull = self.appraise(self.scores(weights)), self.combine()
+        (value, gap), pull = self.loss_and_gap(self.scores(weights)), self.combine()
         if is_l1:
             value += np.abs(weights).sum()
             return float(1 - self.l1_dual_objective(pull) / value)
@@ -138,26 +134,20 @@ class RowLoss(Loss):
     def combine(self) -> NDArray:
         return self.design.combine(self.beta)
 
-    def respond(self, scores: NDArray, direction: NDArray, length: float) -> tuple[float, float]:
-        return respond(
-            self.terms,
-            self._anchor,
-            self._tether,
-            scores,
-            direction,
-            length,
-            self.beta,
-            self.curving,
-        )
+    def update_duals(
+        self, scores: NDArray, direction: NDArray, length: float
+    ) -> tuple[float, float]:
+        anchor, duals = (self._anchor, self._proximal_weight), (self.beta, self.is_curved)
+        return update_duals(self.terms, *anchor, scores, direction, length, *duals)
 
-    def appraise(self, scores: NDArray) -> tuple[float, float]:
-        return appraise(self.terms, scores, self.beta, self._far)
+    def loss_and_gap(self, scores: NDArray) -> tuple[float, float]:
+        return loss_and_gap(self.terms, scores, self.beta, self._far)
 
     def solve(self, penalty: NDArray, vector: NDArray) -> NDArray:
         """By iteration while that is quicker than factorising, among the features or the rows."""
         design, seconds = self.design, factorising_seconds(0, self.width)[0]
         if isinstance(design, RowDesign) and seconds > FEWEST_ITERATIONS * ITERATION_SECONDS:
-            rows = np.flatnonzero(self.curving)
+            rows = np.flatnonzero(self.is_curved)
             curved, factors = design.take(rows), self.sharpness * self.costs[rows]
             by_rows = factorising_seconds(len(rows), self.width)[1]
             is_by_rows = by_rows < seconds and factors @ design.norms[rows] < STIFFEST_BY_ROWS
@@ -166,26 +156,25 @@ class RowLoss(Loss):
                 return step
             if is_by_rows and len(rows):
                 self.seconds += seconds
-                return factorised(curved, factors, penalty)(vector, np.zeros(len(rows)))[0]
+                return systems.factorised(curved, factors, penalty)(vector, np.zeros(len(rows)))[0]
             if is_by_rows:
                 return vector / penalty
         self.seconds += seconds
-        return solve_explicit(self.sharpness * self.hessian.over(self.curving), penalty, vector)
+        return systems.solve_explicit(
+            self.sharpness * self.hessian.over(self.is_curved), penalty, vector
+        )
 
     def _iterate(
         self, curved: RowDesign, factors: NDArray, penalty: NDArray, vector: NDArray, seconds: float
     ) -> NDArray | None:
         """The step by conjugate gradients, unless they take more than `seconds`."""
         iteration_seconds = 2 * curved.seconds + ITERATION_SECONDS
-        most = int(min(seconds / iteration_seconds, MOST_ITERATIONS))
+        most = int(min(seconds / iteration_seconds, systems.MOST_ITERATIONS))
         if seconds < np.inf and (most < FEWEST_ITERATIONS or not self._iterates):
             return None
-        step, n_iterations = solve_implicit(
-            lambda x: curved.combine(factors * curved.dot(x)),
-            curved.squares(factors)[1],
-            penalty,
-            vector,
-            most,
+        diagonal = curved.squares(factors)[1]
+        step, n_iterations = systems.solve_implicit(
+            lambda x: curved.combine(factors * curved.dot(x)), diagonal, penalty, vector, most
         )
         self.seconds += n_iterations * iteration_seconds
         self._iterates = n_iterations < most
@@ -195,13 +184,13 @@ class RowLoss(Loss):
         if sharpen and not self.is_smooth:
             self.sharpness = min(SHARPENING * self.sharpness, SHARPEST / self.spread)
         self._anchor = self.beta.copy()
-        self._tether = (not self.is_smooth) / (self.sharpness * self.costs)
+        self._proximal_weight = (not self.is_smooth) / (self.sharpness * self.costs)
 
-    def sweep(self, order: NDArray, firm: float, weights: NDArray, keep: NDArray) -> float:
+    def sweep(self, order: NDArray, shrink_margin: float, weights: NDArray, keep: NDArray) -> float:
         design = self.design
         assert isinstance(design, RowDesign)
         rows, bias, norms = design.rows, design.bias, design.norms
-        return sweep(rows, bias, norms, self.terms, order, firm, self.beta, weights, keep)
+        return sweep(rows, bias, norms, self.terms, order, shrink_margin, self.beta, weights, keep)
 
 
 def make_terms(

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._solvers.linear.design import FLOP_SECONDS, RowDesign
+from fastsmo._operators.design import RowDesign
+from fastsmo._planner import BLAS_FLOP_SECONDS, NEWTON_SECONDS
 from fastsmo._solvers.linear.interior import interior_point, interior_seconds
-from fastsmo._solvers.linear.loss import ROUNDING, Goal, Loss, Outcome, RowLoss
+from fastsmo._solvers.linear.loss import ROUNDING, Loss, Outcome, RowLoss, Stopping
 from fastsmo._solvers.linear.systems import WIDEST_EXPLICIT, too_large
-from fastsmo._solvers.workers import Workers
+from fastsmo._threads import Workers
 
 FEWEST_PASSES, MOST_PASSES = 60, 300  # of descent over all the rows
 TRIAL_PASSES = 10
@@ -23,20 +24,19 @@ NEWTON_STEPS = 20  # as a guess, for its cost
 DESCENT_SHARE = 0.3  # of `tol`, for the relative duality gap
 INNER_SHARE = 0.1  # the anchor moves once Newton's remaining gain is this share of what is left
 FINEST_PROOF = 1e-8  # of the objective; Newton's gain must tell the rest, as rounding hides it
-STEP_SECONDS = 100e-6  # the fixed cost of a Newton step
 SWEEP_ROWS = 2**15  # rows in a compiled call, so that Ctrl-C is heard
 
 
-def minimise(loss: Loss, goal: Goal) -> Outcome:
+def minimise(loss: Loss, goal: Stopping) -> Outcome:
     """Leaves the dual solution in `loss`."""
     outcome, design = Outcome(np.zeros(loss.width), 0, False), loss.design
     if isinstance(design, RowDesign):
         n_passes = min(_passes_for_newton(loss, design), MOST_PASSES)
         if n_passes >= FEWEST_PASSES:
-            outcome = descend(loss, Goal(goal.tol, min(int(n_passes), goal.max_iter // 2)))
+            outcome = descend(loss, Stopping(goal.tol, min(int(n_passes), goal.max_iter // 2)))
     with np.errstate(over="ignore", invalid="ignore"):  # `newton` raises a clearer error
         if isinstance(loss, RowLoss) and isinstance(design, RowDesign) and not outcome.converged:
-            seconds, extra = interior_seconds(design), 2 * design.seconds + STEP_SECONDS
+            seconds, extra = interior_seconds(design), 2 * design.seconds + NEWTON_SECONDS
             outcome = newton(loss, goal, outcome, lambda n: loss.seconds + n * extra > seconds / 2)
             return outcome if outcome.converged else interior_point(loss, goal, outcome)
         return outcome if outcome.converged else newton(loss, goal, outcome)
@@ -47,7 +47,7 @@ def _passes_for_newton(loss: Loss, design: RowDesign) -> float:
         return np.inf
     copies = loss.width // design.width
     flops = 2 * design.n_rows * design.width**2 * copies + NEWTON_STEPS * loss.width**3 / 3
-    n_passes = flops * FLOP_SECONDS / (2 * copies * design.seconds)
+    n_passes = flops * BLAS_FLOP_SECONDS / (2 * copies * design.seconds)
     is_easy = loss.is_smooth and design.n_rows > design.width  # for conjugate gradients
     return min(n_passes, FEWEST_PASSES) if is_easy else n_passes
 
@@ -60,29 +60,29 @@ def sweeps(
     Yields the passes over all rows so far, the sweep's largest move, and whether it saw all rows.
     """
     random, active = np.random.default_rng(0), np.arange(n_rows)
-    n_passes, firm, at_restart, last_restart = 0.0, np.inf, np.inf, 0.0
+    n_passes, shrink_margin, at_restart, last_restart = 0.0, np.inf, np.inf, 0.0
     while True:
         random.shuffle(active)
         keep, worst = np.empty(len(active), bool), 0.0
         for start in range(0, len(active), SWEEP_ROWS):
             workers.check()
             span = slice(start, start + SWEEP_ROWS)
-            worst = max(worst, sweep(active[span], firm, keep[span]))
+            worst = max(worst, sweep(active[span], shrink_margin, keep[span]))
         n_passes += max(len(active) / n_rows, 0.01)
         if is_whole := len(active) == n_rows:
             at_restart, last_restart = worst, n_passes
         yield n_passes, worst, is_whole
-        active, firm = active[keep], worst / 2
+        active, shrink_margin = active[keep], worst / 2
         if not worst > at_restart / 10 or n_passes > last_restart + 10:
             active = np.arange(n_rows)
 
 
-def descend(loss: Loss, goal: Goal) -> Outcome:
+def descend(loss: Loss, goal: Stopping) -> Outcome:
     weights, design = np.zeros(loss.width), loss.design
     assert isinstance(design, RowDesign)
     next_check, multiplier, first = np.inf, 0.0, 0.0
     for n_passes, worst, is_whole in sweeps(
-        lambda order, firm, keep: loss.sweep(order, firm, weights, keep),
+        lambda order, shrink_margin, keep: loss.sweep(order, shrink_margin, weights, keep),
         design.n_rows,
         design.workers,
     ):
@@ -92,7 +92,7 @@ def descend(loss: Loss, goal: Goal) -> Outcome:
             if is_whole and max(worst, abs(imbalance) * design.bias) <= goal.tol / 4:
                 return Outcome(weights, round(n_passes), True)
         elif worst <= next_check:
-            value, gap = loss.appraise(loss.scores(weights))
+            value, gap = loss.loss_and_gap(loss.scores(weights))
             excess = gap / (value + weights @ weights / 2 or 1.0) / (DESCENT_SHARE * goal.tol)
             if excess <= 1:
                 return Outcome(weights, round(n_passes), True)
@@ -108,7 +108,7 @@ def descend(loss: Loss, goal: Goal) -> Outcome:
 
 
 def newton(
-    loss: Loss, goal: Goal, start: Outcome, is_late: Callable[[int], bool] = lambda _: False
+    loss: Loss, goal: Stopping, start: Outcome, is_late: Callable[[int], bool] = lambda _: False
 ) -> Outcome:
     """Semismooth Newton steps inside an augmented Lagrangian.
 
@@ -119,7 +119,7 @@ def newton(
     weights, penalised, aim = start.weights, loss.penalised, goal.aim(loss.free_intercept)
     scores, n_stuck = loss.scores(weights), 0
     loss.anchor(sharpen=False)
-    loss.respond(scores, scores, 0.0)
+    loss.update_duals(scores, scores, 0.0)
     for n_iter in range(start.n_iter + 1, goal.max_iter + 1):
         loss.design.workers.check()
         descent = loss.combine() - penalised * weights
@@ -129,19 +129,23 @@ def newton(
             raise too_large()
         length = _search_line(loss, scores, direction, penalised * weights, penalised * step, gain)
         weights, scores = weights + length * step, scores + length * direction
-        value, gap = loss.appraise(scores)
+        value, gap = loss.loss_and_gap(scores)
         objective = value + weights @ (penalised * weights) / 2
         if gain + gap <= aim * objective:
-            gap = loss.appraise(scores := loss.scores(weights))[1]  # updates may have drifted
+            gap = loss.loss_and_gap(scores := loss.scores(weights))[1]  # updates may have drifted
             proved = gap + np.square(loss.combine() - penalised * weights).sum() / 2
             n_stuck += gain <= ROUNDING * objective  # only the duality gap is a proof
             if (is_proved := proved <= max(goal.tol, FINEST_PROOF) * objective) or n_stuck > 3:
                 return Outcome(weights, n_iter, bool(is_proved))
         if n_iter > start.n_iter + NEWTON_STEPS and is_late(n_iter - start.n_iter):
             return Outcome(weights, n_iter, False)
-        if not loss.is_smooth and gain <= INNER_SHARE * gap and gain <= INNER_SHARE * loss.strain():
+        if (
+            not loss.is_smooth
+            and gain <= INNER_SHARE * gap
+            and gain <= INNER_SHARE * loss.proximal_term()
+        ):
             loss.anchor(sharpen=True)
-            loss.respond(scores, scores, 0.0)
+            loss.update_duals(scores, scores, 0.0)
     return Outcome(weights, goal.max_iter, False)
 
 
@@ -152,7 +156,7 @@ def _search_line(
     linear, quadratic = weights @ step, step @ step
     low, high, length = 0.0, np.inf, 1.0
     for attempt in range(60):
-        slope, curvature = loss.respond(scores, direction, length)
+        slope, curvature = loss.update_duals(scores, direction, length)
         slope, curvature = slope + linear + length * quadratic, curvature + quadratic
         if abs(slope) <= 0.01 * gain or high - low <= 1e-3 * low or gain <= 0 or attempt == 59:
             break

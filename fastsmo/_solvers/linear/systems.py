@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fastsmo._solvers.linear.design import FLOP_SECONDS, Design
+from fastsmo._operators.design import Design
+from fastsmo._planner import BLAS_FLOP_SECONDS
 
 WIDEST_EXPLICIT = 2048  # unknowns; such a Hessian takes 32 MB, and 0.1 s to factorise
 MOST_DENSE = 2**23  # entries of a dense copy of some rows
@@ -71,7 +72,7 @@ def solve_explicit(curvature: NDArray, penalty: NDArray, vector: NDArray) -> NDA
 def factorising_seconds(n_rows: int, width: int) -> tuple[float, float]:
     """The time of `factorised` among the features, and among the rows. Infinite if too large."""
     by_features, by_rows = (
-        size**2 * (other + size) * FLOP_SECONDS if size <= WIDEST_EXPLICIT else np.inf
+        size**2 * (other + size) * BLAS_FLOP_SECONDS if size <= WIDEST_EXPLICIT else np.inf
         for size, other in ((width, n_rows), (n_rows, width))
     )
     return by_features, by_rows if n_rows * width <= MOST_DENSE else np.inf

@@ -1,1 +1,0 @@
-"""Many binary problems turned into one fitted model of plain arrays."""

@@ -1,0 +1,1 @@
+"""Products with a kernel matrix, for training and prediction alike."""

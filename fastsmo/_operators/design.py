@@ -1,0 +1,102 @@
+"""The matrix of a linear problem, with a constant feature as its last column."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo._compiled.linear import add_rows, add_squares, dot_rows, spread_rows
+from fastsmo._compiled.samples import Rows
+from fastsmo._matrix import cut, take_rows
+from fastsmo._planner import FULL_SECONDS, SPARSE_SECONDS
+from fastsmo._threads import Workers
+
+PIECE_ENTRIES = 2**18  # of a dense piece of the matrix: 2 MB
+MOST_PARTS = 8  # of a sum over rows. They do not depend on the threads, and so nor does the sum
+
+
+class Design(ABC):
+    """All that Newton's method asks of the matrix."""
+
+    n_rows: int
+    width: int  # features, with the constant one
+    workers: Workers
+
+    @abstractmethod
+    def dot(self, weights: NDArray) -> NDArray:
+        """Each row's score."""
+
+    @abstractmethod
+    def combine(self, factors: NDArray) -> NDArray:
+        """Σ factor x."""
+
+    @abstractmethod
+    def dense(self, rows: NDArray, factors: NDArray) -> NDArray:
+        """The rows times their factors, in memory that the thread's next call reuses."""
+
+    def outer(self, rows: NDArray, factors: NDArray) -> NDArray:
+        """Σ factor x xᵀ over `rows`, for positive factors."""
+        step, roots = max(256, PIECE_ENTRIES // self.width), np.sqrt(factors)
+        starts = range(0, len(rows), step)
+
+        def add_up(own: range) -> NDArray:
+            total = np.zeros((self.width, self.width))
+            for start in own:
+                self.workers.check()
+                piece = self.dense(rows[start : start + step], roots[start : start + step])
+                total += piece.T @ piece
+            return total
+
+        n_parts = max(1, min(len(starts), MOST_PARTS, 2**22 // self.width**2))
+        parts = self.workers.map(add_up, [starts[part::n_parts] for part in range(n_parts)])
+        return sum(parts[1:], parts[0])
+
+
+class RowDesign(Design):
+    """Rows that are in memory, dense or sparse."""
+
+    def __init__(self, rows: Rows, n_features: int, bias: float, workers: Workers) -> None:
+        self.rows, self.bias, self.workers = rows, float(bias), workers
+        self.n_rows, self.width = len(rows.starts), n_features + 1
+        self.n_values = int((rows.ends - rows.starts).sum()) + self.n_rows
+        self.seconds = self.n_values * (FULL_SECONDS if rows.is_full else SPARSE_SECONDS)
+
+    def take(self, rows: NDArray | slice) -> "RowDesign":
+        return RowDesign(take_rows(self.rows, rows), self.width - 1, self.bias, self.workers)
+
+    def dot(self, weights: NDArray) -> NDArray:
+        scores, weights = np.empty(self.n_rows), np.ascontiguousarray(weights)
+        self.workers.map(
+            lambda span: dot_rows(take_rows(self.rows, span), self.bias, weights, scores[span]),
+            self.workers.spans(self.n_rows, self.seconds),
+        )
+        return scores
+
+    def combine(self, factors: NDArray) -> NDArray:
+        factors = np.ascontiguousarray(factors)
+        n_parts = max(1, min(MOST_PARTS, self.n_values // (2**19 + 8 * self.width)))
+        spans, sums = cut(self.n_rows, n_parts), np.zeros((n_parts, self.width))
+
+        def add_up(part: int) -> None:
+            span = spans[part]
+            add_rows(take_rows(self.rows, span), self.bias, factors[span], sums[part])
+
+        self.workers.map(add_up, range(len(spans)))
+        return sums.sum(axis=0)
+
+    def dense(self, rows: NDArray, factors: NDArray) -> NDArray:
+        piece = self.workers.scratch("dense", len(rows) * self.width, np.float64)
+        piece = piece.reshape(len(rows), self.width)
+        spread_rows(take_rows(self.rows, rows), self.bias, factors, piece)
+        return piece
+
+    def squares(self, factors: NDArray) -> tuple[NDArray, NDArray]:
+        """Σ factor x², for each row and for each feature."""
+        by_row, by_feature = np.empty(self.n_rows), np.zeros(self.width)
+        add_squares(self.rows, self.bias, np.ascontiguousarray(factors), by_row, by_feature)
+        return by_row, by_feature
+
+    @cached_property
+    def norms(self) -> NDArray:
+        return self.squares(np.ones(self.n_rows))[0]

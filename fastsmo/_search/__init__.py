@@ -1,1 +1,0 @@
-"""The search over parameters, which shares work between its fits."""

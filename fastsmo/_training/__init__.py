@@ -1,0 +1,1 @@
+"""Targets to problems, and their solutions to one fitted model of plain arrays."""

@@ -1,0 +1,160 @@
+"""Fitting an exact kernel model, with no estimator: all its problems, on one kernel matrix."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsmo import _planner as planner
+from fastsmo._matrix import Matrix, spread_evenly
+from fastsmo._operators.base import NO_ROWS, Operator, neighbour_mass
+from fastsmo._progress import Progress
+from fastsmo._solvers.batch import solve_batch
+from fastsmo._solvers.decomposition import Decomposition, Settings
+from fastsmo._solvers.finishing import finish
+from fastsmo._solvers.formulations import Formulation
+from fastsmo._solvers.linear.head_start import head_start
+from fastsmo._solvers.problem import Solutions, Stack
+from fastsmo._solvers.spread import kernel_spread
+from fastsmo._threads import serial_blas
+from fastsmo._training.calibration import (
+    N_FOLDS,
+    PROBE_ROWS,
+    calibration_folds,
+    find_originals,
+    fit_sigmoids,
+)
+from fastsmo._training.codings import Problems, Targets
+from fastsmo._training.machines import Machines
+from fastsmo._training.model import KernelDecision, Model, Report
+from fastsmo._training.warm_starts import PathWarmStart, WarmStart
+from fastsmo.kernels import Kernel
+
+IDENTITY_MASS = 0.01  # with less, a row's neighbours hardly move its decision value
+FEWEST_ROWS = 20  # fewer may well be far apart
+
+
+@dataclass(frozen=True)
+class Specification:
+    kernel: Kernel
+    formulation: Formulation
+    settings: Settings
+    random: np.random.RandomState | None = None  # deals the folds, if probabilities are wanted
+    title: str = ""  # of a progress bar, if one is wanted
+
+    def operator(self, X: Matrix, sizes: NDArray) -> Operator:
+        """The fitted kernel's matrix, for problems with these numbers of rows."""
+        kernel = self.kernel.centred() if self.formulation.sums_to_zero else self.kernel
+        limits = self.settings.tol, self.settings.cache_bytes, self.settings.workers
+        return kernel.operator(X, self.formulation.n_sides * sizes, *limits)
+
+
+def fit(X: Matrix, targets: Targets, spec: Specification, start: WarmStart | None = None) -> Model:
+    """The kernel must be `fitted`."""
+    problems, workers = (
+        targets.coding.problems(targets.values, targets.weights),
+        spec.settings.workers,
+    )
+    operator = spec.operator(X, problems.sizes)
+    if spec.random is not None:
+        problems = problems.with_folds(folds_of(X, targets, spec, operator, np.arange(X.shape[0])))
+    with Progress(bool(spec.title), spec.title, len(problems.sizes)) as progress:
+        machines = solve(operator, problems, spec.formulation, spec.settings, start, progress)
+    is_suspect = spec.kernel.is_local and FEWEST_ROWS <= X.shape[0] < 2 * len(machines.support)
+    is_identity = is_suspect and neighbour_mass(operator, IDENTITY_MASS, workers) < IDENTITY_MASS
+    origin = operator.origin
+    del operator  # makes room for the model's copy of its vectors
+    workers.release()
+    model = assemble(X, targets, spec, machines, origin)
+    return replace(model, report=model.report._replace(is_identity=True)) if is_identity else model
+
+
+def folds_of(
+    X: Matrix, targets: Targets, spec: Specification, operator: Operator, rows: NDArray
+) -> NDArray:
+    """`calibration_folds` for all of X, of which `rows` are the training rows in their order."""
+    assert spec.random is not None
+    weights = targets.weights * (targets.coding.class_weight[targets.values] > 0)
+    rows = rows[weights[rows] > 0]
+    if not spec.kernel.has_vectors:
+        probe = spread_evenly(X.shape[0], PROBE_ROWS)
+        X = operator.entries(probe, np.arange(X.shape[0]), spec.settings.workers).T.copy()
+    originals = find_originals(X, rows, is_kernel=not spec.kernel.has_vectors)
+    folds = np.zeros((len(weights), 3))
+    folds[rows] = calibration_folds(targets.values[rows], weights[rows], originals, spec.random)
+    return folds
+
+
+def assemble(
+    X: Matrix, targets: Targets, spec: Specification, machines: Machines, origin: Any
+) -> Model:
+    """The model of machines that were solved on X."""
+    coding, labels = targets.coding, targets.coding.groups(targets.values)
+    decision = KernelDecision.of(spec.kernel, X, labels, machines, spec.settings.tol).about(origin)
+    is_bounded = np.zeros(len(labels), bool)
+    is_bounded[machines.bounded] = True
+    report = Report.of(machines, spec.formulation.C)
+    report = report._replace(training_shape=X.shape, bounded=is_bounded[decision.support])
+    if spec.random is not None:
+        coding = coding.with_sigmoids(machines.sigmoids)
+    return Model(decision, coding, report)
+
+
+def solve(
+    operator: Operator,
+    problems: Problems,
+    formulation: Formulation,
+    settings: Settings,
+    start: WarmStart | PathWarmStart | None = None,
+    progress: Progress | None = None,
+) -> Machines:
+    sizes, workers = formulation.n_sides * problems.sizes, settings.workers
+    bar = progress or Progress()
+    plan = planner.plan(operator, sizes, settings.cache_bytes, workers)
+    if not settings.keeps_states:  # a search sets one limit for all its fits
+        workers.limit_workspaces(planner.count_workspaces(int(sizes.max()), plan.spare_bytes))
+    settings = replace(settings, cache_bytes=plan.cache_bytes, on_round=bar.show_gap)
+    starter = start and start.starter(problems.sizes, len(operator.diagonal), formulation.C)
+    spread = cache(lambda: min(1.0, kernel_spread(operator, workers)))
+
+    def run(span: slice) -> Machines:
+        if sizes[span.start] == 0:
+            bar.finish(span.stop - span.start)
+            return Machines.constant(problems.constants[span])
+        subsets = problems.subsets(span)
+        stack, folds = formulation.stack(subsets), subsets.folds
+        del subsets
+        if starter:
+            stack = starter(stack, span.start)
+        if stack.whole.is_homogeneous:  # with no targets, the kernel's values set the scale
+            stack = stack.tighter(spread())
+        if plan.for_batches and sizes[span.start] <= planner.LARGEST_SMALL:
+            own, solved = plan.for_batches, solve_batch(plan.for_batches, stack, settings)
+        else:
+            own = plan.operator.cached(stack.whole.samples, plan.cache_bytes, workers)
+            solved = _solve_large(own, stack, settings)
+        needs_last_step = stack.whole.is_homogeneous or stack.whole.n_groups > 1  # the ν forms
+        for index in (solved.stops.astype(bool) | needs_last_step).nonzero()[0]:
+            solved[index] = finish(own, stack[index], settings, solved[index])
+        machines = Machines.of(solved, keeps_states=settings.keeps_states)
+        if folds is not None:
+            machines.sigmoids[:] = fit_sigmoids(own, solved, folds, settings)
+        bar.finish(len(machines.gaps), machines.gaps[-1])
+        return machines
+
+    largest = planner.LARGEST_SMALL * bool(plan.for_batches and formulation.n_sides == 1)
+    runs = planner.group_problems(sizes, largest, workers.n_idle, N_FOLDS**problems.has_folds)
+    order = sorted(range(len(runs)), key=lambda at: -sizes[runs[at].start])  # the largest first
+    with serial_blas() if operator.features(NO_ROWS, workers) else nullcontext():
+        parts = workers.map(run, [runs[at] for at in order], in_turn=plan.operator.is_serial)
+    return Machines.join([part for _, part in sorted(zip(order, parts, strict=True))])
+
+
+def _solve_large(operator: Operator, stack: Stack, settings: Settings) -> Solutions:
+    problem = stack.whole
+    if settings.max_iter < 0:
+        problem = head_start(operator, problem, settings.tol, settings.workers)
+    return Solutions.of(stack, Decomposition(operator, problem, settings).solve())

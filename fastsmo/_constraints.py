@@ -17,7 +17,7 @@ def one_of(*names: str) -> list:
 
 
 CONSTRAINTS: dict[str, Any] = {
-    **dict.fromkeys(["C", "cache_size", "intercept_scaling", "tol"], POSITIVE),
+    **dict.fromkeys(["C", "cache_size", "intercept_scaling", "tol", "value"], POSITIVE),
     **{
         name: ["boolean"]
         for name in ("break_ties", "fit_intercept", "probability", "shrinking", "warm_start")
@@ -35,6 +35,9 @@ CONSTRAINTS: dict[str, Any] = {
     "n_components": POSITIVE_COUNT,
     "n_jobs": [None, Interval(Integral, None, 0, closed="neither"), *POSITIVE_COUNT],
     "nu": [Interval(Real, 0, 1, closed="right")],
+    "p": [Interval(Real, 1, None, closed="left")],
+    "kernels": [list, tuple],
+    "shared": [Interval(Real, 0, 1, closed="both")],
     "penalty": one_of("l1", "l2"),
     "random_state": ["random_state"],
     "verbose": ["verbose"],

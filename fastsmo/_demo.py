@@ -5,25 +5,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numba.core import event
 from numpy.typing import NDArray
 
+from fastsmo._compiled.jit import seconds_compiling
 from fastsmo._estimators.exact import SVC
-
-
-class _CompileNotice(event.Listener):
-    has_compiled = has_spoken = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.has_spoken:
-            print(
-                "Compiling for this machine. It happens once, and takes up to half a minute.",
-                flush=True,
-            )
-        self.has_compiled = self.has_spoken = True
-
-    def on_end(self, _: Any) -> None:
-        pass
 
 
 def run_demo() -> None:
@@ -37,13 +22,11 @@ def run_demo() -> None:
     lines = [
         f"{'':12} {'training set':>15} {'fit':>8} {'predict':>8} {'accuracy':>9} {'vectors':>8}"
     ]
-    with event.install_listener("numba:compile", notice := _CompileNotice()):
-        for name, (X, y) in data.items():
-            is_test, notice.has_compiled = np.arange(len(y)) % 5 == 0, True
-            while notice.has_compiled:  # a run that compiled says nothing of the speed
-                notice.has_compiled = False
-                line = _run(X[~is_test], y[~is_test], X[is_test], y[is_test])
-            lines.append(f"{name:12} {line}")
+    for name, (X, y) in data.items():
+        is_test, before = np.arange(len(y)) % 5 == 0, -1.0
+        while before != (before := seconds_compiling()):  # a run that compiles tells no speed
+            line = _run(X[~is_test], y[~is_test], X[is_test], y[is_test])
+        lines.append(f"{name:12} {line}")
     print(*lines, sep="\n")
 
 

@@ -117,3 +117,10 @@ def stack(parts: list[Matrix]) -> Matrix:
     if isinstance(parts[0], np.ndarray):
         return np.vstack([as_dense(part) for part in parts], dtype=float)
     return sp.csr_array(sp.vstack([sp.csr_array(part) for part in parts], "csr", float))
+
+
+def select(X: Matrix, rows: NDArray, columns: list[int] | slice | None) -> Matrix:
+    """A copy of some rows and columns. The columns are in rising order."""
+    if isinstance(X, np.ndarray) and isinstance(columns, slice):
+        return X[rows, columns]
+    return X[rows] if columns is None else X[rows][:, columns]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Kernel entries, in float32
 ENTRY_SECONDS = 0.55e-9  # the formula and the sum
 PRODUCT_SECONDS = 0.04e-9  # more, for each stored value of the row
+FUNCTION_SECONDS = 20e-9  # an entry from a Python function, as a guess
 ENCODING_SECONDS = 2.5e-9  # for each value
 STREAM_SECONDS, SCATTER_SECONDS = 0.3e-9, 1e-9  # to read a stored entry in a run, or on its own
 EXPENSIVE_ENTRY_SECONDS = 3e-9  # to write and read a stored entry; cheaper ones are recomputed

@@ -4,11 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 
 import joblib
+import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from threadpoolctl import ThreadpoolController
@@ -22,6 +23,7 @@ CACHE_LINE = 64  # bytes; a vector that straddles two lines takes two loads
 SHORTEST_ALIGNED = 1536  # elements; aligning a shorter buffer costs more than it saves
 LARGEST_GROWTH = 2**25  # bytes; a smaller buffer that is outgrown gets room to grow again
 
+_FIRST_LIMIT = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
 _cores = cache(joblib.cpu_count)
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
@@ -30,10 +32,27 @@ def count_threads(n_jobs: int | None) -> int:
     """`n_jobs` as in joblib, except that None means this process's share of the cores."""
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
-    # joblib sets both variables in its worker processes.
-    limits = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
-    numbers = (limit.split(",")[0].strip() for limit in limits)
-    return max(1, min([_cores(), *(int(number) for number in numbers if number.isdigit())]))
+    limits = [_cores(), *_library_limits()]
+    if (variable := os.environ.get("NUMBA_NUM_THREADS", "")).isdigit():
+        limits.append(int(variable))
+    with suppress(ValueError):  # unless Numba's threads have started: asking would start them
+        numba.threading_layer()
+        limits.append(numba.get_num_threads())
+    return max(1, min(limits))
+
+
+def _library_limits() -> Iterator[int]:
+    """OpenMP's and BLAS's, from the environment as they loaded, or from threadpoolctl."""
+    libraries = _controller().lib_controllers
+    if _FIRST_LIMIT.isdigit() and not any(one.user_api == "openmp" for one in libraries):
+        yield int(_FIRST_LIMIT)
+    with _hold.lock:
+        counts = _hold.counts if _hold.n_holders else [one.num_threads for one in libraries]
+    for library, count in zip(libraries, counts, strict=True):
+        if library.user_api == "openmp":
+            yield library.num_threads
+        elif os.environ.get(f"{library.internal_api.upper()}_NUM_THREADS") != str(count):
+            yield count or _cores()  # a variable that names this BLAS is meant for it alone
 
 
 def aligned_empty(size: int, dtype: DTypeLike) -> NDArray:
@@ -173,6 +192,7 @@ class _Hold:
     def __init__(self) -> None:
         self.lock, self.n_holders = threading.Lock(), 0
         self.limit: Any = None
+        self.counts: list[int] = []  # each library's threads, before the hold
 
     def reset(self) -> None:
         """A forked child has none of the threads that held the limit or the lock."""
@@ -190,6 +210,7 @@ if hasattr(os, "register_at_fork"):
 def serial_blas() -> Iterator[None]:
     with _hold.lock:
         if _hold.n_holders == 0:
+            _hold.counts = [library.num_threads for library in _controller().lib_controllers]
             _hold.limit = _controller().limit(limits=1, user_api="blas")
             # From threadpoolctl 3.8, one thread owns OpenBLAS's limit until it leaves a `with`.
             # Another thread may be the one to put it back.

@@ -16,6 +16,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from fastsmo._demo import run_demo
 from fastsmo._estimators.base import model_of, with_model
 from fastsmo._estimators.validation import find_classes
+from fastsmo._precompile import compile_everything
 from fastsmo._training.calibration import deal_folds
 from fastsmo.io._files import replacing
 from fastsmo.io._libsvm import KERNELS, TYPES, parse_rows, read_lines
@@ -26,6 +27,7 @@ USAGE = """\
 usage: fastsmo train [options] data [model]
        fastsmo predict [-b 1] [-q] data model output
        fastsmo demo
+       fastsmo compile
 
 Data and models are in LIBSVM's text formats. Options of train, with their defaults:
   -s 0      type: 0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR
@@ -51,7 +53,7 @@ def run() -> int:
 
 def main(arguments: list[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
-    commands = {"train": train, "predict": predict, "demo": demo}
+    commands = {"train": train, "predict": predict, "demo": demo, "compile": precompile}
     if (wants_help := command in ("-h", "--help") or "--help" in rest) or command not in commands:
         print(USAGE, file=sys.stdout if wants_help else sys.stderr)
         return 0 if wants_help else 1
@@ -71,6 +73,11 @@ def main(arguments: list[str] | None = None) -> int:
 def demo(arguments: list[str]) -> None:
     _parse(arguments, "", (0,), "demo takes no arguments")
     run_demo()
+
+
+def precompile(arguments: list[str]) -> None:
+    _parse(arguments, "", (0,), "compile takes no arguments")
+    compile_everything()
 
 
 def train(arguments: list[str]) -> None:

@@ -12,10 +12,27 @@ def dense(matrix):
     return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, dtype=float)
 
 
+def ratio(top, bottom, empty):
+    return np.where(bottom != 0, top / bottom, empty)
+
+
+OTHER_KERNELS = {
+    "laplacian": lambda a, B, gamma: np.exp(-gamma * np.abs(a - B).sum(axis=1)),
+    "chi2": lambda a, B, gamma: np.exp(-gamma * ratio((a - B) ** 2, a + B, 0).sum(axis=1)),
+    "intersection": lambda a, B, _: np.minimum(a, B).sum(axis=1),
+    "tanimoto": lambda a, B, _: ratio(B @ a, a @ a + (B * B).sum(axis=1) - B @ a, 1),
+    "minmax": lambda a, B, _: ratio(np.minimum(a, B).sum(axis=1), np.maximum(a, B).sum(axis=1), 1),
+    "cosine": lambda a, B, _: ratio(B @ a, np.linalg.norm(a) * np.linalg.norm(B, axis=1), 0),
+}
+
+
 def kernel(name, A, B, gamma=1.0, degree=3, coef0=0.0):
     A, B = dense(A), dense(B)
     if name == "rbf":
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if name in OTHER_KERNELS:
+        with np.errstate(invalid="ignore"):
+            return np.array([OTHER_KERNELS[name](a, B, gamma) for a in A])
     if name == "linear":
         return A @ B.T
     argument = gamma * A @ B.T + coef0

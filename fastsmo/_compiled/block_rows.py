@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import OPTIONS, pasted, shared
+from fastsmo._compiled.jit import INTERNAL, pasted, shared
 from fastsmo._compiled.kernels import KernelFunction
 from fastsmo._compiled.panels import Panel, pack
 from fastsmo._compiled.samples import Samples
@@ -61,7 +61,7 @@ def _make_row(source: Source, member: int, out: NDArray) -> None:
     """Compiled code gets `_compute` or `_copy`, by the type of the source."""
 
 
-@overload(_make_row, jit_options=OPTIONS, strict=False)
+@overload(_make_row, jit_options=INTERNAL, strict=False)
 def _choose_maker(source: Any, member: Any, out: Any) -> Any:
     return _compute if source.instance_class is Computed else _copy
 
@@ -89,6 +89,6 @@ def narrowed(source: Source, members: NDArray) -> Any:
     """The source for these members. Compiled code gets `_repack` or `_reindex`."""
 
 
-@overload(narrowed, jit_options=OPTIONS, strict=False)
+@overload(narrowed, jit_options=INTERNAL, strict=False)
 def _choose_narrowing(source: Any, members: Any) -> Any:
     return _repack if source.instance_class is Computed else _reindex

@@ -23,9 +23,33 @@ CONSTANT, ARGUMENT, OF_ROW, OF_COLUMN, POPPED = range(5)
 LOG2_E = 1 / math.log(2)
 
 
+# What is summed over the features, where it is not the product: min(x, z); the same for either
+# sign, (|x| + |z| - |x - z|) / 2; and 2xz / (x + z).
+MINIMUM, OVERLAP, HARMONIC = range(3)
+TINY = 1e-37  # keeps 0 / 0 away, in float32 too
+
+
 class KernelFunction(NamedTuple):
     program: NDArray  # a row for each instruction: its operation, its operand, and a constant
     far: float  # an offset below this has lost too many digits to give a distance
+    term: int | None = None  # None is the product, and compiles none of the others
+
+
+@inlined
+def other_term(term: Any, z: Any, x: float) -> Any:
+    """One feature's share of the sum, for a vector or a number `z`."""
+    if term == MINIMUM:
+        return simd.minimum(z, x)
+    if term == OVERLAP:
+        return maximum(simd.minimum(z * np.float32(1.0 if x > 0 else -1.0), abs(x)), 0.0)
+    return z * (x + x) / (z + (x + np.float32(TINY)))
+
+
+@inlined
+def add_term(term: Any, z: Any, x: float, total: Any) -> Any:
+    if term is None:
+        return multiply_add(z, x, total)
+    return total + other_term(term, z, x)
 
 
 def _exp2_series(degree: Any) -> tuple[float, ...]:

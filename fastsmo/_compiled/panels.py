@@ -5,12 +5,13 @@ samples share a rare feature, such as most words of a text, so those get an inve
 Its lists are hashed, so that it is as small as its samples.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined, internal
+from fastsmo._compiled.kernels import other_term
 from fastsmo._compiled.samples import Index, Samples, entries, own_argument, rare_entries
 from fastsmo._compiled.simd import VECTOR_BYTES, prefetch, splat, store, width
 
@@ -57,8 +58,10 @@ def build_index(samples: Samples, columns: NDArray, index: RareIndex) -> None:
 
 
 @internal
-def write_products(samples: Samples, row: int, index: RareIndex, products: NDArray) -> None:
-    """The rare features' share of a row's dot product with each of the index's columns."""
+def write_products(
+    term: Any, samples: Samples, row: int, index: RareIndex, products: NDArray
+) -> None:
+    """The rare features' share of a row's sum with each of the index's columns."""
     for entry in rare_entries(samples, row):  # the lists then arrive together, and not one by one
         start = index.starts[_bucket(index, samples.features[entry])]
         prefetch(index.keys, start)
@@ -71,7 +74,10 @@ def write_products(samples: Samples, row: int, index: RareIndex, products: NDArr
         for at in range(index.starts[bucket], index.starts[bucket + np.uint64(1)]):
             column = index.keys[np.uint64(at)] - first_key
             if column < np.uint64(len(products)):  # or another feature shares the bucket
-                products[column] += value * index.values[np.uint64(at)]
+                other = index.values[np.uint64(at)]
+                products[column] += (
+                    value * other if term is None else other_term(term, other, value)
+                )
 
 
 class Panel(NamedTuple):

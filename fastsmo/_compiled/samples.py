@@ -40,6 +40,7 @@ class Transform(NamedTuple):
     norm_weight: float = 0.0  # offset = norm_weight * v.v + origin_weight * v.origin + constant
     origin_weight: float = 0.0
     constant: float = 0.0
+    is_l1: bool = False  # Σ|v| takes the place of v.v
 
 
 class Samples(NamedTuple):
@@ -48,7 +49,7 @@ class Samples(NamedTuple):
     starts: NDArray  # (samples, chunks + 1): where each chunk of each sample starts
     is_full: bool  # zeros are kept, and all samples share one list of features
     offsets: NDArray
-    norms: NDArray  # v.v
+    norms: NDArray  # v.v, or Σ|v|
 
 
 @inlined
@@ -83,10 +84,11 @@ def own_argument(samples: Samples, sample: Any) -> Any:
 
 
 @summing
-def _squared_norm(values: NDArray) -> float:
+def _norm(values: NDArray, is_l1: bool) -> float:
     total = 0.0
     for index in range(len(values)):
-        total += np.float64(values[index]) ** 2
+        value = np.float64(values[index])
+        total += abs(value) if is_l1 else value**2
     return total
 
 
@@ -152,7 +154,7 @@ def encode(
                 at += np.uint64(1)
             samples.starts[sample, chunk] = at
 
-        samples.norms[sample] = _squared_norm(samples.values[start:end])
+        samples.norms[sample] = _norm(samples.values[start:end], transform.is_l1)
         offset = transform.constant + transform.norm_weight * samples.norms[sample]
         if transform.origin_weight:
             for entry in range(start, end):

@@ -40,6 +40,8 @@ def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
 def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
     if isinstance(source, Vector):
         return value
+    if not isinstance(vector, Vector):  # a few operations also take plain numbers
+        return context.cast(builder, value, source, vector)
     scalar = context.cast(builder, value, source, vector.dtype)
     blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
     return _shuffle(builder, builder.insert_element(blank, scalar, _INT32(0)), [0] * vector.width)
@@ -175,6 +177,15 @@ def maximum(_: Any, vector: Any, other: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _larger(builder, *_operands(context, builder, signature, values))
+
+    return vector(vector, other), emit
+
+
+@intrinsic
+def minimum(_: Any, vector: Any, other: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first, second = _operands(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered("<", first, second), first, second)
 
     return vector(vector, other), emit
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined
-from fastsmo._compiled.kernels import KernelFunction, apply_kernel
+from fastsmo._compiled.kernels import apply_kernel
 from fastsmo._compiled.simd import counts_up, load, load_as, multiply_add, store, width
 from fastsmo._compiled.tiles import DOUBLES, Weights, add_terms
 
@@ -68,7 +68,7 @@ def keep_columns(matrix: NDArray, columns: NDArray, narrower: NDArray) -> None:
 
 @compiled
 def finish_products(
-    function: KernelFunction,
+    program: NDArray,
     products: NDArray,
     ratio: float,
     offsets: NDArray,
@@ -85,7 +85,7 @@ def finish_products(
             offset = load(offsets, at) + offsets[first + row]
             store(matrix[row], at, multiply_add(load(products[row], at), ratio, offset))
         of_row = np.float64(own[first + row])
-        apply_kernel(function.program, matrix[row], of_row, own, 2 * width(matrix))
+        apply_kernel(program, matrix[row], of_row, own, 2 * width(matrix))
 
 
 @compiled
@@ -97,3 +97,34 @@ def mirror(matrix: NDArray, start: int, end: int) -> None:
             for row in range(top, min(top + SQUARE, end)):
                 for column in range(np.uint64(max(left, row + 1)), right):
                     matrix[np.uint64(row), column] = matrix[column, np.uint64(row)]
+
+
+@compiled
+def add_block(
+    weights: Weights,
+    cursors: NDArray,
+    block: NDArray,
+    first_row: int,
+    sums: NDArray,
+    first_column: int,
+) -> None:
+    end_row = first_row + len(block)
+    add_terms(weights, cursors, block, block.shape[1], first_row, end_row, sums, first_column)
+
+
+@compiled
+def combine(block: NDArray, other: NDArray, weight: float, multiplies: bool) -> None:
+    """block *= other, or else block += weight × other."""
+    for at in range(0, block.size, width(block)):
+        own, term = load(block, at), load(other, at)
+        store(block, at, own * term if multiplies else multiply_add(term, weight, own))
+
+
+@compiled
+def write_matches(rows: NDArray, columns: NDArray, otherwise: float, block: NDArray) -> None:
+    for row, value in enumerate(rows):
+        line = block[row]
+        for column in range(len(columns)):
+            line[column] = 1.0 if columns[column] == value else otherwise
+        for padding in range(len(columns), len(line)):
+            line[padding] = 0.0

@@ -9,8 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.jit import compiled, inlined, internal
-from fastsmo._compiled.kernels import SINGLE_FLOOR, KernelFunction, apply_kernel, is_simple
+from fastsmo._compiled.jit import compiled, has_avx512, inlined, internal
+from fastsmo._compiled.kernels import (
+    OVERLAP,
+    SINGLE_FLOOR,
+    TINY,
+    KernelFunction,
+    add_term,
+    apply_kernel,
+    is_simple,
+)
 from fastsmo._compiled.panels import (
     FIRST_SLOT,
     Panel,
@@ -24,6 +32,9 @@ from fastsmo._compiled.samples import Index, Samples, entries, feature_of, own_a
 from fastsmo._compiled.simd import VECTOR_BYTES, load, load_as, multiply_add, splat, store, width
 
 BATCH = 128  # rows in a tile: many enough to pay for bringing a chunk of a strip into L1
+# Full rows that are taken at once. Their sums take 8 registers with AVX-512 or AVX2, which hides
+# the latency of a multiply-add, and 16 of Arm's 32.
+GROUP = 4 if has_avx512() else 2
 DOUBLES = VECTOR_BYTES // 8
 ONE = np.uint64(1)  # a signed one would make an unsigned index a float
 
@@ -37,19 +48,25 @@ class Weights(NamedTuple):
 
 
 @internal
-def _squared_distance(left: Samples, row: int, right: Samples, column: int) -> float:
+def _distance(term: Any, left: Samples, row: int, right: Samples, column: int) -> float:
     a, a_end = left.starts[row, 0], left.starts[row, -1]
     b, b_end = right.starts[column, 0], right.starts[column, -1]
     total = 0.0
     while a < a_end or b < b_end:
         at_left = feature_of(left, row, a) if a < a_end else np.inf
         at_right = feature_of(right, column, b) if b < b_end else np.inf
-        difference = 0.0
+        x = z = 0.0
         if at_left <= at_right:
-            difference, a = left.values[a], a + 1
+            x, a = left.values[a], a + 1
         if at_right <= at_left:
-            difference, b = difference - right.values[b], b + 1
-        total += difference * difference
+            z, b = right.values[b], b + 1
+        total += (
+            (x - z) ** 2
+            if term is None
+            else abs(x - z)
+            if term == OVERLAP
+            else (x - z) ** 2 / (x + z + TINY)
+        )
     return total
 
 
@@ -60,34 +77,42 @@ def _add(tile: NDArray, at: int, products: Any, offsets: Any, chunk: Index, has_
 
 
 @inlined
-def _row_products(left: Samples, row: Index, chunk: Index, strip: NDArray) -> Any:
+def _row_products(term: Any, left: Samples, row: Index, chunk: Index, strip: NDArray) -> Any:
     """One row against both halves of a strip."""
     low = high = splat(strip, 0.0)
     for entry in entries(left, row, chunk, chunk + ONE):
         slot, value = slot_start(strip, feature_of(left, row, entry)), left.values[entry]
-        low = multiply_add(load(strip, slot), value, low)
-        high = multiply_add(load(strip, slot + np.uint64(width(strip))), value, high)
+        low = add_term(term, load(strip, slot), value, low)
+        high = add_term(term, load(strip, slot + np.uint64(width(strip))), value, high)
     return low, high
 
 
 @inlined
-def _pair_products(
-    left: Samples, row: Index, other: Index, chunk: Index, strip: NDArray, at: int
+def _group_products(
+    term: Any, left: Samples, rows: NDArray, chunk: Index, strip: NDArray, at: int
 ) -> Any:
-    """Two full rows against the half of a strip that starts at lane `at`. They share its loads."""
-    first = second = splat(strip, 0.0)
-    apart = np.uint64(left.starts[other, 0] - left.starts[row, 0])
-    at += (FIRST_SLOT + left.starts[row, chunk] - left.starts[row, 0]) * 2 * width(strip)
+    """`GROUP` full rows against the half of a strip from lane `at` on. They share its loads."""
+    first = second = third = fourth = splat(strip, 0.0)
+    row, starts, values = np.uint64(rows[0]), left.starts, left.values
+    to_second = np.uint64(starts[rows[1], 0] - starts[row, 0])
+    to_third = np.uint64(starts[rows[GROUP - 2], 0] - starts[row, 0])
+    to_fourth = np.uint64(starts[rows[GROUP - 1], 0] - starts[row, 0])
+    at += (FIRST_SLOT + starts[row, chunk] - starts[row, 0]) * 2 * width(strip)
     for entry in entries(left, row, chunk, chunk + ONE):
         lanes = load(strip, at)
-        first = multiply_add(lanes, left.values[entry], first)
-        second = multiply_add(lanes, left.values[entry + apart], second)
+        first = add_term(term, lanes, values[entry], first)
+        second = add_term(term, lanes, values[entry + to_second], second)
+        if GROUP == 4:
+            third = add_term(term, lanes, values[entry + to_third], third)
+            fourth = add_term(term, lanes, values[entry + to_fourth], fourth)
         at += 2 * width(strip)
-    return first, second
+    return first, second, third, fourth
 
 
 @internal
-def _add_rows(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride: int) -> None:
+def _add_rows(
+    term: Any, left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride: int
+) -> None:
     """Adds the slots' products and the offsets to the tile."""
     half, n_chunks, has_rare = width(tile), left.starts.shape[1] - 2, len(panel.rare.starts) > 0
     for first in range(0, stride, 2 * half):
@@ -97,27 +122,30 @@ def _add_rows(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride:
                 if n_chunks > 1:
                     prefetch_chunk(left, rows[np.uint64(min(position + 2, len(rows) - 1))], chunk)
                 row, at = np.uint64(rows[position]), position * stride + first
-                low, high = _row_products(left, row, chunk, strip)
+                low, high = _row_products(term, left, row, chunk, strip)
                 _add(tile, at, low, load(strip, 0) + left.offsets[row], chunk, has_rare)
                 _add(tile, at + half, high, load(strip, half) + left.offsets[row], chunk, has_rare)
 
 
 @internal
-def _add_pairs(left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride: int) -> None:
-    """The same, for an even number of full rows."""
+def _add_groups(
+    term: Any, left: Samples, rows: NDArray, panel: Panel, tile: NDArray, stride: int
+) -> None:
+    """The same, for whole groups of full rows."""
     half, n_chunks = width(tile), left.starts.shape[1] - 2
     for first in range(0, stride, 2 * half):
         strip = panel.strips[first // (2 * half)]
         for chunk in range(np.uint64(n_chunks)):
-            for position in range(0, len(rows), 2):
-                for ahead in range(position + 2, min(position + 4, len(rows)) * (n_chunks > 1)):
-                    prefetch_chunk(left, rows[np.uint64(ahead)], chunk)
-                row, other = np.uint64(rows[position]), np.uint64(rows[position + 1])
+            for position in range(0, len(rows), GROUP):
+                for coming in rows[position + GROUP :][: GROUP * (n_chunks > 1)]:
+                    prefetch_chunk(left, coming, chunk)
+                own = rows[position:]
                 for lane in range(0, 2 * half, half):
-                    at, offsets = position * stride + first + lane, load(strip, lane)
-                    upper, lower = _pair_products(left, row, other, chunk, strip, lane)
-                    _add(tile, at, upper, offsets + left.offsets[row], chunk, False)
-                    _add(tile, at + stride, lower, offsets + left.offsets[other], chunk, False)
+                    sums = _group_products(term, left, own, chunk, strip, lane)
+                    for member in range(GROUP):
+                        at = (position + member) * stride + first + lane
+                        offsets = load(strip, lane) + left.offsets[np.uint64(own[member])]
+                        _add(tile, at, sums[member], offsets, chunk, False)
 
 
 @compiled
@@ -134,13 +162,15 @@ def fill_tile(
 
     `panel` holds the packed `columns`. An entry does not depend on the tile that it falls in.
     """
-    stride, n_paired = padded_width(len(columns), tile), len(rows) // 2 * 2 * left.is_full
+    stride, n_grouped = padded_width(len(columns), tile), len(rows) // GROUP * GROUP * left.is_full
     for position in range(len(rows) if len(panel.rare.starts) else 0):
-        write_products(left, rows[position], panel.rare, tile[position * stride :][:stride])
-    if n_paired:
-        _add_pairs(left, rows[:n_paired], panel, tile, stride)
-    if n_paired < len(rows):
-        _add_rows(left, rows[n_paired:], panel, tile[n_paired * stride :], stride)
+        write_products(
+            function.term, left, rows[position], panel.rare, tile[position * stride :][:stride]
+        )
+    if n_grouped:
+        _add_groups(function.term, left, rows[:n_grouped], panel, tile, stride)
+    if n_grouped < len(rows):
+        _add_rows(function.term, left, rows[n_grouped:], panel, tile[n_grouped * stride :], stride)
 
     for position in range(len(rows)):
         row = rows[position]
@@ -148,7 +178,7 @@ def fill_tile(
             negligible = SINGLE_FLOOR + 1e-5 * left.offsets[row]
             for lane in range(len(columns)):
                 if not tile[position * stride + lane] < negligible:
-                    distance = _squared_distance(left, row, right, columns[lane])
+                    distance = _distance(function.term, left, row, right, columns[lane])
                     tile[position * stride + lane] = -0.5 * distance
     program, of_columns = function.program, panel.strips.reshape(-1)[2 * width(tile) :]
     step = len(rows) if is_simple(program) else 1

@@ -16,8 +16,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._constraints import CONSTRAINTS
+from fastsmo._docstrings import documented
 from fastsmo._estimators import state, validation
-from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.warnings import warn_about
 from fastsmo._matrix import Matrix
 from fastsmo._sklearn import Estimator

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin
 
 from fastsmo._constraints import POSITIVE_OR_INFINITE
+from fastsmo._docstrings import documented
 from fastsmo._estimators.base import Regressor, model_of
-from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.kernel_base import KernelClassifier, KernelSVM
 from fastsmo._estimators.streaming import Streaming
 from fastsmo._solvers import formulations

@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastsmo._constraints import CONSTRAINTS, MINUS_ONE_OR_MORE, one_of
+from fastsmo._docstrings import documented
 from fastsmo._estimators.base import Classifier, model_of
-from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.predictor import KernelPredictor
 from fastsmo._matrix import Matrix
 from fastsmo._solvers.decomposition import Settings
@@ -22,7 +22,7 @@ from fastsmo._training.codings import LabelRule, Targets
 from fastsmo._training.fit import Specification, fit
 from fastsmo._training.model import Model
 from fastsmo._training.warm_starts import WarmStart
-from fastsmo.kernels import BY_NAME, Kernel
+from fastsmo.kernels import BY_NAME
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -33,7 +33,7 @@ class KernelSVM(KernelPredictor):
     max_iter: int = -1
     warm_start: bool = False
     constraints = CONSTRAINTS | {
-        "kernel": [*one_of(*BY_NAME), Kernel, callable],
+        "kernel": [*one_of(*BY_NAME), callable],
         "max_iter": MINUS_ONE_OR_MORE,
     }
 

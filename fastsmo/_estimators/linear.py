@@ -9,9 +9,9 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._constraints import CONSTRAINTS, one_of
+from fastsmo._docstrings import documented
 from fastsmo._estimators import validation
 from fastsmo._estimators.base import SVM, Classifier, Regressor
-from fastsmo._estimators.docstrings import documented
 from fastsmo._matrix import Matrix, as_dense
 from fastsmo._sklearn import validate_params
 from fastsmo._solvers.linear.loss import Stopping

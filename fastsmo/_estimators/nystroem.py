@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastsmo._constraints import CONSTRAINTS, one_of
+from fastsmo._docstrings import documented
 from fastsmo._estimators.base import Classifier, Regressor
-from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.predictor import KernelPredictor
 from fastsmo._matrix import Matrix
 from fastsmo._solvers.linear.loss import Stopping

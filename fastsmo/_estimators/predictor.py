@@ -12,7 +12,7 @@ from fastsmo._estimators.base import FEATURES, SVM, Classifier, model_of
 from fastsmo._estimators.validation import check_rows, public_sparse
 from fastsmo._matrix import MOST_FEATURES, Matrix, read_only, with_width
 from fastsmo._training.model import Model
-from fastsmo.kernels import Kernel, Linear, make_kernel
+from fastsmo.kernels import Kernel, make_kernel
 from fastsmo.kernels._given import Function, Items
 
 REPORTED = {name: f"{name}_" for name in ("n_iter", "fit_status", "kkt_gap", "objective")}
@@ -31,7 +31,7 @@ class KernelPredictor(SVM):
     @property
     def coef_(self) -> Matrix:
         """The weights of the features, of shape (n_problems, n_features). Linear kernel only."""
-        if self.kernel not in ("linear", Linear()):
+        if not (self.kernel == "linear" or getattr(self.kernel, "is_linear", False)):
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = model_of(self).decision.coef
         return read_only(coef) if isinstance(coef, np.ndarray) else public_sparse(coef)
@@ -58,7 +58,8 @@ class KernelPredictor(SVM):
         if isinstance(model.decision.kernel, Function):
             return Items(X)
         if not model.decision.any_width:
-            return super()._new_rows(X, model)
+            model.decision.kernel.check_rows(X := super()._new_rows(X, model))
+            return X
         X, n_features = check_rows(BaseEstimator(), X, reset=True), self.n_features_in_
         if model.decision.base_in_doubt and isinstance(X, np.ndarray) and X.shape[1] > n_features:
             raise base_in_doubt(n_features, X.shape[1])
@@ -90,6 +91,7 @@ class KernelPredictor(SVM):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.positive_only = self.kernel in ("chi2", "intersection", "minmax")
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 

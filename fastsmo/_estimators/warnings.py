@@ -21,7 +21,7 @@ def warn_about(estimator: Any, model: Model, X: Matrix, targets: Targets) -> Non
         kernel = model.decision.kernel
         _warn(
             f"The {type(kernel).__name__} kernel is all but the identity at gamma="
-            f"{kernel.gamma:.3g}: no row is near another,  so the model memorises the training "
+            f"{kernel.gamma:.3g}: no row is near another, so the model memorises the training "
             f"rows and gives all others the same value. Try gamma={kernel.suggest_gamma(X):.2g}."
         )
     if report.shortfall:

@@ -53,6 +53,11 @@ class Evaluator(ABC):
     def matmat(self, weights: Weights, left: Side, right: Side, workers: Workers) -> NDArray:
         """weights @ K(left, right), summed in float64."""
 
+    def fill(self, block: NDArray, left: Side, right: Side, workers: Workers) -> None:
+        """Writes K(left, right) to a block, whose padding gets anything finite."""
+        block[:, len(right[1]) :] = 0.0
+        self.write((block, np.arange(len(block))), left, right, workers)
+
     def lazy_source(self, side: Side, size: int | None, workers: Workers) -> Source:
         """Lets compiled code compute rows among these, or else among any `size` of them."""
         raise NotImplementedError

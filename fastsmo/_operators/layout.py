@@ -2,12 +2,13 @@
 
 Where a quarter of a feature's values are equal, that value is its origin, so one-hot columns and
 blank pixels cost nothing even after standardising. Elsewhere it is the median, which keeps the
-digits of data far from zero. No choice here depends on the kernel, or on how X is stored.
+digits of data far from zero. No choice here depends on how X is stored.
 """
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +16,15 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Frame, Rows
 from fastsmo._compiled.summaries import find_origins
-from fastsmo._matrix import Matrix, narrow, rows_of, spread_evenly, used_columns
+from fastsmo._matrix import (
+    Matrix,
+    narrow,
+    rows_of,
+    select,
+    spread_evenly,
+    stored_values,
+    used_columns,
+)
 
 PROBE_ROWS = 64  # enough to tell a common value from the others
 FEW_FEATURES = 512  # a slot for each of these costs little, however empty the rows are
@@ -36,29 +45,35 @@ class Layout:
     rare_size: float  # a row's values in the rare ones
     columns: NDArray | None  # of X, if only those that are in use count as features
     width: int  # of X
+    selected: Any  # the columns of the user's matrix that make X, or None for all
 
     @classmethod
-    def of(cls, X: Matrix) -> "Layout":
+    def of(cls, X: Matrix, selected: Any = None, *, may_shift: bool = True) -> "Layout":
         """Hashed text has far more features than values, so wide rows get no pass over them."""
+        X = X if selected is None else X[:, selected]
         width, X = X.shape[1], narrow(X, columns := used_columns(X))
-        origin, shifted, row_size = _find_origin(X)
+        origin, shifted, row_size = _find_origin(X) if may_shift else _zero_origin(X)
+        slotted, rare_size = np.arange(0), 0.0
         if X.shape[1] <= max(FEW_FEATURES, row_size / SLOTTED_DENSITY):
-            return cls(origin, shifted, row_size, np.arange(X.shape[1]), 0.0, columns, width)
-        features, shares = _shares_off_origin(X, origin, shifted)
-        is_rare = shares < RARE_SHARE
-        slotted, rare_size = features[~is_rare], shares[is_rare].sum()
-        return cls(origin, shifted, shares.sum(), slotted, rare_size, columns, width)
+            slotted = np.arange(X.shape[1])
+        else:
+            features, shares = _shares_off_origin(X, origin, shifted)
+            is_rare = shares < RARE_SHARE
+            row_size, slotted, rare_size = shares.sum(), features[~is_rare], shares[is_rare].sum()
+        return cls(origin, shifted, row_size, slotted, rare_size, columns, width, selected)
 
     def rows(self, X: Matrix, chosen: NDArray) -> tuple[Rows, NDArray]:
         """A view of X's features, and the `chosen` rows' places in it."""
-        if self.columns is None:
+        if self.columns is None and self.selected is None:
             return rows_of(X), chosen
-        return rows_of(narrow(X[chosen], self.columns)), np.arange(len(chosen))
+        return rows_of(narrow(select(X, chosen, self.selected), self.columns)), np.arange(
+            len(chosen)
+        )
 
     @property
     def key(self) -> Hashable:
         """Equal for two layouts of one matrix, if they give the same dot products."""
-        return len(self.shifted)
+        return len(self.shifted), repr(self.selected)
 
     @cached_property
     def squared_origin(self) -> float:
@@ -109,6 +124,15 @@ class Layout:
         """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
         n_sums = self.n_chunks + self.has_rare
         return 1 + 0.5 * float(np.sqrt(self.row_size / n_sums**2 + n_sums))
+
+
+def _zero_origin(X: Matrix) -> tuple[NDArray, NDArray, float]:
+    probe = X[spread_evenly(X.shape[0], PROBE_ROWS)]
+    return (
+        np.zeros(X.shape[1]),
+        np.arange(0),
+        np.count_nonzero(stored_values(probe)) / probe.shape[0],
+    )
 
 
 def _find_origin(X: Matrix) -> tuple[NDArray, NDArray, float]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.block_rows import BlockRows, Gathered
-from fastsmo._compiled.stored import add_rows, keep_columns, matmat_gathered
+from fastsmo._compiled.stored import add_rows, combine, keep_columns, matmat_gathered
 from fastsmo._compiled.tiles import BATCH, DOUBLES, Weights
 from fastsmo._matrix import PADDING, padded, read_only
 from fastsmo._operators.base import NO_ROWS, Operator, one_output
@@ -195,3 +195,20 @@ class CachedOperator(Operator):
         self._owner[places], self._place_of[missing] = missing, places
         self._last_use[places] = self._clock
         self.operator.write(self._matrix, places, missing, self.columns, workers)
+
+
+def weighted_sum(
+    terms: list[Any], weights: NDArray, computed: Operator, workers: Workers
+) -> Operator:
+    """The matrix of `computed`, which is a weighted sum of the stored `terms`."""
+    matrix = np.zeros(terms[0].matrix.shape, computed.dtype)
+    if any(term.dtype != computed.dtype for term in terms):
+        return computed
+
+    def task(span: slice) -> None:
+        for term, weight in zip(terms, weights.tolist(), strict=True):
+            if weight:
+                combine(matrix[span], term.padded_matrix[span], weight, False)
+
+    workers.map(task, workers.spans(len(matrix), len(terms) * matrix.size * SCATTER_SECONDS))
+    return StoredOperator(matrix, computed)

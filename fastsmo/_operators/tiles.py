@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -32,11 +32,12 @@ NO_INDEX = {
     dtype: RareIndex(np.zeros(0, np.uint32), np.zeros(0, np.uint64), np.zeros(0, dtype))
     for dtype in FAR_OFFSET
 }
-BARE_PRODUCTS = KernelFunction(np.zeros((0, 3)), -np.inf)
 
 
 class Formula(Protocol):
     """What tiles need of a kernel. `fastsmo.kernels.TiledKernel` describes each."""
+
+    term: ClassVar[int | None]
 
     def transform(self, squared_origin: float) -> Transform: ...
 
@@ -49,11 +50,13 @@ class Tiles(Evaluator):
     def __init__(self, kernel: Formula, layout: Layout, dtype: DTypeLike = np.float64) -> None:
         self.kernel, self.layout, self.dtype = kernel, layout, np.dtype(dtype)
         self.row_size, self.n_features = layout.row_size, layout.n_features
-        self.entry_seconds = planner.ENTRY_SECONDS + planner.PRODUCT_SECONDS * layout.row_size
+        self.entry_seconds = planner.ENTRY_SECONDS + planner.PRODUCT_SECONDS * layout.row_size * (
+            1 if kernel.term is None else 2
+        )
         self.is_expensive = self.entry_seconds > planner.EXPENSIVE_ENTRY_SECONDS or layout.has_rare
         self.transform = kernel.transform(layout.squared_origin)
         far = FAR_OFFSET[self.dtype] if self.transform.norm_weight else -np.inf
-        self.function = KernelFunction(program_of(kernel.formula, self.dtype), far)
+        self.function = KernelFunction(program_of(kernel.formula, self.dtype), far, kernel.term)
         self.lanes = self._widest = STRIP_BYTES // self.dtype.itemsize
         self.column_bytes = (FIRST_SLOT + layout.n_slotted) * self.dtype.itemsize
         self.column_bytes += int(layout.rare_size * (KEY_BYTES + self.dtype.itemsize))
@@ -145,7 +148,7 @@ class Tiles(Evaluator):
 
     def store(self, operator: ComputedOperator, memo: dict | None, workers: Workers) -> NDArray:
         """Kernels of the same layout follow from one matrix of dot products, which `memo` keeps."""
-        samples, key = operator.encoded, (self.layout.key, self.dtype)
+        samples, key = operator.encoded, (self.layout.key, self.dtype, self.function.term)
         is_in_range = 1 / planner.SINGLE_RANGE < samples.norms.max() < planner.SINGLE_RANGE
         is_safe = is_in_range and samples.offsets.min() >= self.function.far  # from cancellation
         if memo is None or not is_safe or (memo and key not in memo):
@@ -154,15 +157,18 @@ class Tiles(Evaluator):
             bare = copy.copy(operator)
             bare.encoded = samples._replace(offsets=np.zeros_like(samples.offsets))
             bare.evaluator = tiles = copy.copy(self)
-            tiles.function = BARE_PRODUCTS
+            tiles.function = KernelFunction(np.zeros((0, 3)), -np.inf, self.function.term)
             memo[key] = tiles.store(bare, None, workers), self.transform.scale
         (products, scale), matrix = memo[key], np.empty_like(memo[key][0])
-        ratio, padding = (self.transform.scale / scale) ** 2, (0, matrix.shape[1] - len(matrix))
+        ratio, padding = (
+            (self.transform.scale / scale) ** (2 - self.transform.is_l1),
+            (0, matrix.shape[1] - len(matrix)),
+        )
         own = np.pad(own_argument(samples, slice(None)), padding).astype(self.dtype)
         terms = ratio, np.pad(samples.offsets, padding), own
 
         def task(span: slice) -> None:
-            finish_products(self.function, products[span], *terms, matrix[span], span.start)
+            finish_products(self.function.program, products[span], *terms, matrix[span], span.start)
 
         workers.map(task, workers.spans(len(matrix), 4 * matrix.size * planner.STREAM_SECONDS))
         return matrix

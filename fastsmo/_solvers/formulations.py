@@ -36,6 +36,7 @@ class Formulation(ABC):
     C: float = 1.0
     n_sides: ClassVar[int] = 1  # variables for each row
     sums_to_zero: ClassVar[bool] = True  # whether Σβ = 0
+    has_targets: ClassVar[bool] = True  # or else the objective is ½ βᵀKβ alone
 
     @abstractmethod
     def problem(
@@ -67,6 +68,7 @@ class NuClassification(Formulation):
     """Σα = ν Σ weights, half of it in each class."""
 
     nu: float
+    has_targets = False
 
     def problem(self, samples: NDArray, y: NDArray, weights: NDArray, costs: NDArray) -> Problem:
         total, room = self.nu * weights.sum(), min(costs[y].sum(), costs[~y].sum())
@@ -129,7 +131,7 @@ class NuRegression(Formulation):
 @dataclass(frozen=True)
 class OneClass(Formulation):
     nu: float
-    sums_to_zero = False
+    sums_to_zero = has_targets = False
 
     def problem(self, samples: NDArray, y: NDArray, weights: NDArray, costs: NDArray) -> Problem:
         total = self.nu * costs.sum()

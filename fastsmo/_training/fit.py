@@ -1,5 +1,6 @@
 """Fitting an exact kernel model, with no estimator: all its problems, on one kernel matrix."""
 
+import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
@@ -7,10 +8,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo import _planner as planner
-from fastsmo._matrix import Matrix, spread_evenly
-from fastsmo._operators.base import NO_ROWS, Operator, neighbour_mass
+from fastsmo._matrix import Matrix, padded, spread_evenly
+from fastsmo._operators.base import NO_ROWS, Operator, neighbour_mass, weights_of
+from fastsmo._operators.stored import weighted_sum
 from fastsmo._progress import Progress
 from fastsmo._solvers.batch import solve_batch
 from fastsmo._solvers.decomposition import Decomposition, Settings
@@ -28,6 +31,7 @@ from fastsmo._training.calibration import (
     fit_sigmoids,
 )
 from fastsmo._training.codings import Problems, Targets
+from fastsmo._training.kernel_weights import learn_weights
 from fastsmo._training.machines import Machines
 from fastsmo._training.model import KernelDecision, Model, Report
 from fastsmo._training.warm_starts import PathWarmStart, WarmStart
@@ -58,7 +62,10 @@ def fit(X: Matrix, targets: Targets, spec: Specification, start: WarmStart | Non
         targets.coding.problems(targets.values, targets.weights),
         spec.settings.workers,
     )
-    operator = spec.operator(X, problems.sizes)
+    if spec.kernel.is_learned:
+        spec, operator, start = _learn_kernel(X, problems, spec, start)
+    else:
+        operator = spec.operator(X, problems.sizes)
     if spec.random is not None:
         problems = problems.with_folds(folds_of(X, targets, spec, operator, np.arange(X.shape[0])))
     with Progress(bool(spec.title), spec.title, len(problems.sizes)) as progress:
@@ -70,6 +77,45 @@ def fit(X: Matrix, targets: Targets, spec: Specification, start: WarmStart | Non
     workers.release()
     model = assemble(X, targets, spec, machines, origin)
     return replace(model, report=model.report._replace(is_identity=True)) if is_identity else model
+
+
+def _learn_kernel(
+    X: Matrix, problems: Problems, spec: Specification, start: WarmStart | None
+) -> tuple[Specification, Operator, WarmStart | None]:
+    """The specification with its kernel's weights, that kernel's matrix, and a warm start."""
+    kernel: Any = spec.kernel
+    settings, n_rows = replace(spec.settings, keeps_states=True), X.shape[0]
+    workers, form = settings.workers, spec.formulation
+    limits = form.n_sides * problems.sizes, settings.tol, settings.cache_bytes, workers
+    terms = [own.operator(X, *limits) for own in kernel.parts]
+    room = settings.cache_bytes - (len(terms) + 1) * 8 * n_rows * padded(n_rows)
+
+    def operator_for(weights: NDArray) -> Operator:
+        operator = replace(spec, kernel=replace(kernel, weights=weights)).operator(
+            X, problems.sizes
+        )
+        return operator if room < 0 else weighted_sum(terms, weights, operator, workers)
+
+    def objective(weights: NDArray) -> tuple[float, NDArray]:
+        nonlocal start
+        machines = solve(operator_for(weights), problems, form, settings, start)
+        start = WarmStart(*machines.matrix(), form.C)
+        beta = machines.states[:, 0]  # not yet divided by a ν-classifier's margin
+        support, matrix = machines._replace(coefficients=beta[beta != 0]).matrix()
+        outputs = (term.matmat(support, weights_of(matrix), support, workers) for term in terms)
+        q = np.array([max(0.0, matrix.multiply(own).sum()) for own in outputs])
+        return (-machines.objectives.sum() if form.has_targets else -weights @ q / 2), q
+
+    if room >= 0:
+        terms = [term.stored(workers) for term in terms]
+    weights, is_converged = learn_weights(objective, kernel.weights, kernel.p)
+    if not is_converged:
+        warnings.warn(
+            "The weights of Learned did not converge. Lower tol, or raise p.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    return replace(spec, kernel=replace(kernel, weights=weights)), operator_for(weights), start
 
 
 def folds_of(

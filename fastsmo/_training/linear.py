@@ -86,6 +86,8 @@ def fit_nystroem(
 ) -> Model:
     """A linear problem on Nyström's features, turned into a kernel model on the landmarks."""
     (coding, values, weights), workers = targets, spec.workers
+    if kernel.is_learned:
+        raise ValueError("A Nyström model cannot fit the kernel Learned. Give it a plain sum.")
     rows, labels = np.flatnonzero(weights), coding.groups(values)
     landmarks = landmarks[np.lexsort([landmarks, labels[landmarks]])]
     operator = checked(ComputedOperator(kernel.centred().evaluator(X), X, workers), kernel)

@@ -141,6 +141,8 @@ def _scaler(state: dict[str, Any], n_features: int) -> Any:
 
 def _to_json(value: Any, arrays: dict[str, NDArray]) -> Any:
     """JSON's own values stand for themselves. Any other is an object with one key, its kind."""
+    if hasattr(value, "to_numpy"):  # such as the columns of a data frame
+        value = value.to_numpy()
     if isinstance(value, np.ndarray) and value.dtype != object:
         arrays[name := f"array{len(arrays)}"] = value
         return {"array": name}
@@ -154,6 +156,10 @@ def _to_json(value: Any, arrays: dict[str, NDArray]) -> Any:
         return {"kernel": _to_json([type(value).__name__, vars(value)], arrays)}
     if isinstance(value, dict):
         return {"dict": _to_json([list(item) for item in value.items()], arrays)}
+    if isinstance(value, slice):
+        return {"slice": _to_json([value.start, value.stop, value.step], arrays)}
+    if isinstance(value, range):
+        return _to_json(list(value), arrays)
     if isinstance(value, tuple):
         return {"tuple": _to_json(list(value), arrays)}
     if isinstance(value, list):
@@ -179,6 +185,7 @@ def _from_json(value: Any, arrays: dict[str, NDArray]) -> Any:
         "kernel": lambda parts: _kernel(*parts),
         "dict": dict,
         "tuple": tuple,
+        "slice": lambda parts: slice(*parts),
         "float": float,
     }
     return makers[kind](_from_json(content, arrays))

@@ -1,5 +1,6 @@
 """An ONNX graph whose values behave like NumPy arrays, as far as kernels and codings need."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +27,12 @@ class Graph:
             raise ImportError("Exporting needs the onnx package: pip install onnx") from None
         self.onnx, self.n_features = onnx, n_features
         self.nodes: list[Any] = []
+        self._numbers = itertools.count()
         self.constants: list[Any] = []
         self.rows = Value(self, "X", np.dtype(np.float32)).astype(float)
+
+    def new_name(self) -> str:
+        return f"value{next(self._numbers)}"
 
     def constant(self, value: Any) -> "Value":
         array, name = np.asarray(value), f"constant{len(self.constants)}"
@@ -63,7 +68,7 @@ class Value(NDArrayOperatorsMixin):
     dtype: np.dtype
 
     def apply(self, operator: str, *others: Any, dtype: Any = None, **attributes: Any) -> "Value":
-        graph, name = self.graph, f"value{len(self.graph.nodes)}"
+        graph, name = self.graph, self.graph.new_name()
         inputs = [(v if isinstance(v, Value) else graph.constant(v)).name for v in (self, *others)]
         graph.nodes.append(graph.onnx.helper.make_node(operator, inputs, [name], **attributes))
         return Value(graph, name, np.dtype(dtype or self.dtype))
@@ -80,6 +85,16 @@ class Value(NDArrayOperatorsMixin):
 
     def argmax(self, axis: int) -> "Value":
         return self.apply("ArgMax", dtype=np.int64, axis=axis, keepdims=0)
+
+    def map_rows(self, function: Any) -> "Value":
+        """The function's value for each row, from a loop in the graph."""
+        graph, helper, first = self.graph, self.graph.onnx.helper, len(self.graph.nodes)
+        row = Value(graph, graph.new_name(), self.dtype)
+        result, kind = function(row), graph.onnx.TensorProto.DOUBLE
+        ends = ([helper.make_tensor_value_info(own.name, kind, [None])] for own in (row, result))
+        body = helper.make_graph(graph.nodes[first:], row.name, *ends)
+        del graph.nodes[first:]
+        return self.apply("Scan", body=body, num_scan_inputs=1)
 
     def copy(self) -> "Value":
         return self
@@ -102,6 +117,8 @@ class Value(NDArrayOperatorsMixin):
         first, *rest = (value.astype(dtype) for value in values)
         if function in COMPARISONS:
             return first.apply(COMPARISONS[function], *rest, dtype=bool)
+        if function is np.add and dtype.kind == "f":  # onnxruntime drops an Add of a tiny constant
+            return first.apply("Sum", *rest)
         return first.apply(OPERATORS[function], *rest)
 
     def __array_function__(self, function: Any, _: Any, arguments: tuple, __: Any) -> "Value":

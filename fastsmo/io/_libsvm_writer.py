@@ -88,7 +88,11 @@ def _check_writable(model: Any) -> Any:
         fault = 'a linear estimator. Use kernel="linear"'
     elif not svm.kernel_.has_vectors:
         fault = "a precomputed kernel's rows"
-    elif svm.kernel_.name not in KERNELS.values() or type(svm.kernel_) not in BY_NAME.values():
+    elif (
+        svm.kernel_.name not in KERNELS.values()
+        or type(svm.kernel_) not in BY_NAME.values()
+        or svm.kernel_.columns is not None
+    ):
         fault = f"the kernel {svm.kernel_!r}"
     elif not all(
         type(v) in (int, float) and v % 1 == 0 and abs(v) < 2**31 for v in labels.tolist()

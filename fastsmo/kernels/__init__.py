@@ -2,19 +2,37 @@
 
 from typing import Any
 
-from fastsmo.kernels._base import Kernel, TiledKernel
-from fastsmo.kernels._distances import RBF
+from fastsmo.kernels._base import Constant, Kernel, Product, Sum
+from fastsmo.kernels._distances import RBF, Chi2, Laplacian
 from fastsmo.kernels._dot_products import DotProductKernel, Linear, Polynomial, Sigmoid
-from fastsmo.kernels._given import Function, Precomputed
+from fastsmo.kernels._given import Function, Precomputed  # noqa: F401
+from fastsmo.kernels._multiple import Learned, Tasks
+from fastsmo.kernels._overlaps import Cosine, Intersection, MinMax, Tanimoto
 
-__all__ = ["RBF", "DotProductKernel", "Kernel", "Linear", "Polynomial", "Sigmoid"]
+__all__ = [
+    "RBF",
+    "Chi2",
+    "Constant",
+    "Cosine",
+    "DotProductKernel",
+    "Intersection",
+    "Kernel",
+    "Laplacian",
+    "Learned",
+    "Linear",
+    "MinMax",
+    "Polynomial",
+    "Product",
+    "Sigmoid",
+    "Sum",
+    "Tanimoto",
+    "Tasks",
+]
 
-BY_NAME: dict[str, Any] = {
-    kind.name: kind for kind in (Linear, Polynomial, RBF, Sigmoid, Precomputed)
-}
-CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*BY_NAME.values(), Function)}
+CLASSES: dict[str, Any] = {name: globals()[name] for name in (*__all__, "Function", "Precomputed")}
+BY_NAME: dict[str, Any] = {kind.name: kind for kind in CLASSES.values() if kind.name}
 
-for _kind in Kernel, TiledKernel, DotProductKernel, *CLASSES.values():
+for _kind in CLASSES.values():
     _kind.__module__ = __name__  # which pickles name, wherever the class may move
 
 

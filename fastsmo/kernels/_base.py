@@ -1,35 +1,35 @@
-"""What every kernel does, and how one that runs in compiled tiles does it."""
+"""What every kernel does, and the sums and products of kernels."""
 
 import copy
-from abc import ABCMeta, abstractmethod
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.utils import check_array
 
-from fastsmo._compiled.samples import Transform
 from fastsmo._constraints import CONSTRAINTS
-from fastsmo._matrix import Matrix
+from fastsmo._matrix import Matrix, stack
 from fastsmo._operators.base import Operator
+from fastsmo._operators.blocks import Combination
 from fastsmo._operators.computed import Evaluator
-from fastsmo._operators.layout import Layout
 from fastsmo._operators.prediction import ComputedSums, Sums
-from fastsmo._operators.tiles import Tiles
-from fastsmo._planner import choose_operator
+from fastsmo._planner import checked, choose_operator
 from fastsmo._sklearn import Estimator
 from fastsmo._threads import Workers
-from fastsmo.kernels._scale import Moments
 
 
 class Kernel(Estimator):
-    """The base of all kernels. To write your own, subclass `DotProductKernel`."""
+    """The base of all kernels. They combine with ``+``, ``*`` and positive numbers."""
 
     constraints = CONSTRAINTS
     name: ClassVar[str] = ""  # by which an estimator knows it
     shape_names: ClassVar[tuple[str, ...]] = ()  # the estimator's parameters that go with the name
     has_vectors: ClassVar[bool] = True  # rows are feature vectors, and a model keeps some of them
-    is_linear = False
+    __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
+    is_linear = is_learned = False
     is_local = False  # it falls from 1 to 0 with a distance, as fast as `gamma` says
 
     @property
@@ -87,6 +87,35 @@ class Kernel(Estimator):
         """Its matrix from NumPy's operations alone, so that `rows` may be an ONNX graph's value."""
         raise ValueError(f"A {self.title} kernel cannot be exported, as the model holds no rows.")
 
+    def __call__(self, X: Any, Z: Any = None) -> NDArray:
+        """The matrix of its values between the rows of X and those of Z, or of X itself."""
+        parts = [as_rows(own) for own in (X, Z) if own is not None]
+        both, size = stack(parts), parts[0].shape[0]
+        kernel = self.fitted(parts[0], getattr(X, "columns", None))
+        columns = np.arange(0 if Z is None else size, both.shape[0])
+        with Workers(None) as workers:
+            operator = checked(kernel.evaluator(both).operator(both, workers), kernel)
+            return operator.entries(np.arange(size), columns, workers)
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum(self, _as_kernel(other))
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return self if other == 0 else Sum(_as_kernel(other), self)  # `sum` starts from 0
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Product(self, _as_kernel(other))
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return Product(_as_kernel(other), self)
+
+    def terms(self) -> list[tuple[float, "Kernel | None"]]:
+        """The weights and kernels that add up to it. None is the constant 1."""
+        return [(1.0, self)]
+
+    def check_rows(self, X: Matrix) -> None:
+        """Raises a `ValueError` if it cannot take these rows."""
+
     def overflow_error(self) -> ValueError:
         lower = " or ".join(name for name in ("gamma", "degree") if name in self.shape_names)
         return ValueError(
@@ -117,54 +146,142 @@ def _hashable(value: Any) -> Any:
     )
 
 
-class TiledKernel(Kernel, metaclass=ABCMeta):
-    """A function of one sum over the features that two rows share, and of each row's own sum."""
+def as_rows(X: Any) -> Matrix:
+    rows = check_array(X, accept_sparse="csr", dtype=float, order="C", copy=sp.issparse(X))
+    if sp.issparse(rows):
+        rows.check_format()
+        rows.sum_duplicates()
+    return rows
 
-    gamma: Any
-    moments_: tuple | None = None  # of the rows so far, behind gamma="scale"
 
-    @abstractmethod
-    def transform(self, squared_origin: float) -> Transform:
-        """How rows become samples, for which the argument is v·w + offset(v) + offset(w)."""
+def _as_kernel(value: Any) -> Kernel:
+    if isinstance(value, Kernel):
+        return value
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(
+            f"A kernel combines only with kernels and positive numbers, not {value!r}."
+        )
+    return Constant(float(value))
 
-    @abstractmethod
-    def formula(self, t: Any, a: Any, b: Any) -> Any:
-        """The value for the argument `t`. `a` and `b` are each row's argument with itself."""
 
-    @abstractmethod
-    def rounding(self, extent: NDArray, growth: float) -> tuple[NDArray, NDArray]:
-        """Factors r and c, such that K(i, j) is off by about r[i] * c[j] units of rounding.
+class Composite(Kernel):
+    """A kernel that is made of others."""
 
-        The terms of an argument add up to at most sqrt(extent[i] * extent[j]) in size, and summing
-        them multiplies the error by `growth`.
-        """
+    @property
+    def parts(self) -> list[Kernel]:
+        return []
+
+    def with_parts(self, parts: list[Kernel]) -> Self:
+        return copy.copy(self)
+
+    @property
+    def is_psd(self) -> bool:
+        return all(part.is_psd for part in self.parts)
 
     @property
     def depends_on_rows(self) -> bool:
-        return getattr(self, "gamma", None) == "scale"
+        return any(part.depends_on_rows for part in self.parts)
+
+    @property
+    def has_moments(self) -> bool:
+        return any(part.has_moments for part in self.parts)
+
+    @property
+    def title(self) -> str:
+        return repr(self)
 
     def fitted(self, X: Any, names: NDArray | None = None, earlier: Any = None) -> Self:
-        kernel = super().fitted(X, names, earlier)
-        if self.depends_on_rows:
-            moments = Moments.of(X)
-            if earlier is not None and earlier.moments_:
-                moments = Moments(*earlier.moments_).join(moments)
-            kernel.moments_ = tuple(moments)
-            kernel.gamma = 1.0 if moments.variance <= 0 else 1 / (X.shape[1] * moments.variance)
-            if not 0 < kernel.gamma < np.inf:
-                raise self.overflow_error()
-        elif hasattr(self, "gamma"):
-            kernel.gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
-        return kernel
+        super().fitted(X, names, earlier)
+        for part in self.parts:
+            if not isinstance(part, Kernel) or part.is_learned or not part.has_vectors:
+                raise ValueError(f"{part!r} cannot be a part of another kernel.")
+        before = [*(earlier.parts if earlier else ()), *[None] * len(self.parts)]
+        pairs = zip(self.parts, before, strict=False)
+        return self.with_parts([part.fitted(X, names, own) for part, own in pairs])
+
+    def check_rows(self, X: Matrix) -> None:
+        for part in self.parts:
+            part.check_rows(X)
 
     def evaluator(self, X: Matrix) -> Evaluator:
-        return Tiles(self, Layout.of(X))
+        terms = self.terms()
+        constant = sum(weight for weight, kernel in terms if kernel is None)
+        evaluators = [kernel.evaluator(X) for _, kernel in terms if kernel]
+        return Combination(evaluators, [weight for weight, kernel in terms if kernel], constant)
 
-    def on_arrays(self, rows: Any, vectors: NDArray) -> Any:
-        scale, norm_weight, _, constant = self.transform(0.0)
-        origin = np.median(vectors[:: 1 + len(vectors) // 64], axis=0) if self.is_local else 0.0
-        v, w = (rows - origin) * scale, (vectors - origin) * scale
-        norms = (v * v).sum(axis=1, keepdims=True), (w * w).sum(axis=1)
-        offsets = [norm * norm_weight + constant for norm in norms]
-        own = (norm + 2 * offset for norm, offset in zip(norms, offsets, strict=True))
-        return self.formula(v @ w.T + offsets[0] + offsets[1], *own)
+    def on_arrays(self, rows: Any, vectors: Any) -> Any:
+        terms = (w * (k.on_arrays(rows, vectors) if k else 1.0) for w, k in self.terms())
+        return sum(terms, (rows * 0.0).sum(axis=1, keepdims=True) + vectors[:, 0] * 0.0)
+
+
+@dataclass(eq=False, repr=False)
+class Constant(Composite):
+    """The same positive value for any two rows. A number in a sum or a product becomes one.
+
+    Parameters
+    ----------
+    value : float, default=1.0
+    """
+
+    value: float = 1.0
+
+    def terms(self) -> list[tuple[float, Kernel | None]]:
+        return [(self.value, None)]
+
+    def __repr__(self, *_: Any) -> str:
+        return repr(self.value)
+
+
+@dataclass(eq=False, repr=False)
+class Sum(Composite):
+    """``k1 + k2``. A search sets their parameters as ``kernel__k1__gamma``.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+    """
+
+    k1: Kernel
+    k2: Kernel
+
+    @property
+    def parts(self) -> list[Kernel]:
+        return [self.k1, self.k2]
+
+    def with_parts(self, parts: list[Kernel]) -> Self:
+        return type(self)(*parts)
+
+    def terms(self) -> list[tuple[float, Kernel | None]]:
+        return self.k1.terms() + self.k2.terms()
+
+    def __repr__(self, *_: Any) -> str:
+        return f"{self.k1!r} + {self.k2!r}"
+
+
+class Product(Sum):
+    """``k1 * k2``. A search sets their parameters as ``kernel__k1__gamma``.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+    """
+
+    @property
+    def _is_scaled(self) -> bool:
+        return any(isinstance(part, Constant) for part in self.parts)
+
+    def terms(self) -> list[tuple[float, Kernel | None]]:
+        if not self._is_scaled:
+            return [(1.0, self)]
+        return [(v * w, a or b) for v, a in self.k1.terms() for w, b in self.k2.terms()]
+
+    def evaluator(self, X: Matrix) -> Evaluator:
+        if self._is_scaled:
+            return super().evaluator(X)
+        return Combination([part.evaluator(X) for part in self.parts], None)
+
+    def on_arrays(self, rows: Any, vectors: Any) -> Any:
+        return self.k1.on_arrays(rows, vectors) * self.k2.on_arrays(rows, vectors)
+
+    def __repr__(self, *_: Any) -> str:
+        return " * ".join(f"({k!r})" if type(k) is Sum else repr(k) for k in self.parts)

@@ -10,21 +10,32 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Transform
+from fastsmo._docstrings import documented
 from fastsmo._matrix import Matrix
+from fastsmo._operators.computed import Evaluator
 from fastsmo._operators.layout import Layout
 from fastsmo._operators.linear import LinearSums, LinearTiles
-from fastsmo.kernels._base import Kernel, TiledKernel
+from fastsmo._operators.prediction import Sums
+from fastsmo.kernels._base import Kernel
+from fastsmo.kernels._tiled import TiledKernel
 
 GRID = np.linspace(-1, 1, 9)[:, None]
 NUDGE = 1e-6
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class DotProductKernel(TiledKernel):
     """The base of kernels of the form ``function(gamma * x·z + coef0)``.
 
     A subclass writes `function` with ``+ - * /``, whole powers, and NumPy's `exp`, `exp2`, `tanh`,
     `sqrt`, `abs`, `minimum` and `maximum`. It then runs in compiled tiles, and exports to ONNX.
+
+    Parameters
+    ----------
+    {gamma}
+    coef0 : float, default=0.0
+    {columns}
     """
 
     gamma: Any = "scale"
@@ -53,9 +64,18 @@ def _affine(gamma: float, coef0: float, squared_origin: float) -> Transform:
     return Transform(scale, origin_weight=scale, constant=(gamma * squared_origin + coef0) / 2)
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Polynomial(DotProductKernel):
-    """``(gamma * x·z + coef0) ** degree``."""
+    """``(gamma * x·z + coef0) ** degree``.
+
+    Parameters
+    ----------
+    {gamma}
+    coef0 : float, default=0.0
+    degree : int, default=3
+    {columns}
+    """
 
     degree: int = 3
     name, shape_names = "poly", ("degree", "gamma", "coef0")
@@ -72,8 +92,16 @@ class Polynomial(DotProductKernel):
         return size, self.degree * growth * size
 
 
+@documented
 class Sigmoid(DotProductKernel):
-    """``tanh(gamma * x·z + coef0)``. Its problems can have several optima."""
+    """``tanh(gamma * x·z + coef0)``. Its problems can have several optima.
+
+    Parameters
+    ----------
+    {gamma}
+    coef0 : float, default=0.0
+    {columns}
+    """
 
     name = "sigmoid"
 
@@ -85,11 +113,21 @@ class Sigmoid(DotProductKernel):
         return size, growth * size
 
 
+@documented
 @dataclass(eq=False, repr=False)
 class Linear(TiledKernel):
-    """``x·z``. A model with this kernel has `coef_`, and predicts from it."""
+    """``x·z``. On all the columns, its model has `coef_`, and predicts from it.
 
-    name, is_linear, is_psd = "linear", True, True
+    Parameters
+    ----------
+    {columns}
+    """
+
+    name, is_psd = "linear", True
+
+    @property
+    def is_linear(self) -> bool:  # type: ignore[override]
+        return self.columns is None
 
     def formula(self, t: Any, a: Any, b: Any) -> Any:
         return t
@@ -101,14 +139,16 @@ class Linear(TiledKernel):
         return (size := np.sqrt(extent)), growth * size
 
     def centred(self) -> Kernel:
-        return _CentredLinear()
+        return _CentredLinear() if self.is_linear else self
 
-    def evaluator(self, X: Matrix) -> LinearTiles:
-        return LinearTiles(self, Layout.of(X))
+    def evaluator(self, X: Matrix) -> Evaluator:
+        return LinearTiles(self, Layout.of(X)) if self.is_linear else super().evaluator(X)
 
     def sums(
         self, vectors: Matrix, support: NDArray, coefficients: sp.csr_array, tol: float, origin: Any
-    ) -> LinearSums:
+    ) -> Sums:
+        if not self.is_linear:
+            return super().sums(vectors, support, coefficients, tol, origin)
         return LinearSums(coefficients, vectors, origin)
 
 

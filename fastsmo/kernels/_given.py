@@ -11,9 +11,11 @@ from sklearn.utils import check_array
 
 from fastsmo._matrix import as_dense, spread_evenly
 from fastsmo._operators.base import Operator
+from fastsmo._operators.blocks import Calls
 from fastsmo._operators.prediction import GatheredSums, Sums
 from fastsmo._operators.stored import StoredOperator
 from fastsmo._sklearn import count_rows, take_items
+from fastsmo._threads import Workers
 from fastsmo.kernels._base import Kernel
 
 MOST_SKEW = 1e-4  # of a kernel value; less may be float32's rounding
@@ -37,7 +39,8 @@ class Items:
     """Any sequence that a kernel function takes, indexed like the rows of a matrix."""
 
     def __init__(self, items: Any) -> None:
-        self.items, self.shape = items, getattr(items, "shape", None) or (count_rows(items),)
+        self.items = items.tocsr() if sp.issparse(items) else items
+        self.shape = getattr(items, "shape", None) or (count_rows(items),)
 
     def __getitem__(self, rows: Any) -> "Items":
         return Items(take_items(self.items, rows))
@@ -49,6 +52,7 @@ class Function(Kernel):
 
     function: Callable[[Any, Any], Any]
     has_vectors = False
+    is_whole_ = False  # whether the fit took the whole matrix from one call
 
     def fitted(self, X: Items, names: NDArray | None = None, earlier: Any = None) -> Self:
         kernel = super().fitted(X, names, earlier)
@@ -62,8 +66,15 @@ class Function(Kernel):
             raise ValueError(f"The kernel function gave shape {values.shape}, not {expected}.")
         return np.ascontiguousarray(as_dense(values))
 
-    def operator(self, X: Any, *_: Any) -> Operator:
-        return Precomputed().operator(self.matrix(X, X))
+    def operator(
+        self, X: Any, sizes: NDArray, tol: float, cache_bytes: float, workers: Workers
+    ) -> Operator:
+        self.is_whole_ = 8 * X.shape[0] ** 2 <= cache_bytes
+        if self.is_whole_:
+            return Precomputed().operator(self.matrix(X, X))
+        probe = X[spread_evenly(X.shape[0], 2 * SKEW_ROWS)]
+        check_symmetric(self.matrix(probe, probe))
+        return Calls(self.matrix).operator(X, workers)
 
     def sums(self, vectors: Any, support: NDArray, coefficients: sp.csr_array, *_: Any) -> Sums:
         return _FunctionSums(self, coefficients, support)
@@ -72,10 +83,12 @@ class Function(Kernel):
 class _FunctionSums(GatheredSums):
     def __init__(self, kernel: Function, coefficients: sp.csr_array, support: NDArray) -> None:
         super().__init__(coefficients, support)
-        self.kernel = kernel
+        self.kernel, self.vectors = kernel, Items(kernel.items_)[support]
 
     def sums(self, X: Any, *_: object) -> NDArray:
-        return super().sums(self.kernel.matrix(X, Items(self.kernel.items_)))
+        if X.items is self.kernel.items_ and self.kernel.is_whole_:
+            return super().sums(self.kernel.matrix(X, X))
+        return self.coefficients @ self.kernel.matrix(X, self.vectors).T
 
 
 def check_symmetric(matrix: NDArray) -> None:

@@ -1,13 +1,23 @@
 """The size of the data, which gamma must suit."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmo._compiled.summaries import mean_and_variance
-from fastsmo._matrix import Matrix, narrow, read_only, spread_evenly, stored_values, used_columns
+from fastsmo._matrix import (
+    Matrix,
+    cut,
+    narrow,
+    read_only,
+    spread_evenly,
+    stored_values,
+    used_columns,
+)
 
 PROBE_ROWS = 512
+PIECE = 2**16  # values; their temporary arrays stay in cache
 
 
 class Moments(NamedTuple):
@@ -15,23 +25,32 @@ class Moments(NamedTuple):
 
     size: float
     mean: float
-    variance: float
+    spread: float  # their mean distance from the mean. By default that is the variance.
 
     @classmethod
-    def of(cls, X: Matrix) -> "Moments":
+    def of(cls, X: Matrix, distance: Callable | None = None) -> "Moments":
         values, size = stored_values(X), X.shape[0] * X.shape[1]
         # Any value near the mean keeps the one-pass formula accurate, and a constant X exact.
-        probe = np.sort(values[spread_evenly(len(values), 33)])
+        probe, n_zeros = np.sort(values[spread_evenly(len(values), 33)]), size - len(values)
         centre = float(probe[len(probe) // 2]) if size < 2 * len(values) else 0.0
-        return cls(float(size), *mean_and_variance(read_only(values), size - len(values), centre))
+        mean, spread = mean_and_variance(read_only(values), n_zeros, centre)
+        if distance and spread > 0:
+            pieces = (
+                values[span].astype(float) for span in cut(len(values), 1 + len(values) // PIECE)
+            )
+            spread = sum(distance(own, mean).sum() for own in pieces) + n_zeros * distance(0, mean)
+            spread = float(spread / size)
+        return cls(float(size), mean, spread)
 
-    def join(self, other: "Moments") -> "Moments":
+    def join(self, other: "Moments", distance: Callable | None = None) -> "Moments":
+        """Exact for the variance. Another distance is only right while the mean stays put."""
         size, apart = self.size + other.size, other.mean - self.mean
-        share = other.size / size
-        within = (1 - share) * self.variance + share * other.variance
-        return Moments(
-            size, self.mean + share * apart, within + share * (1 - share) * apart * apart
+        share, between = (
+            other.size / size,
+            distance(self.mean, other.mean) if distance else apart * apart,
         )
+        spread = (1 - share) * self.spread + share * other.spread + share * (1 - share) * between
+        return Moments(size, self.mean + share * apart, float(spread))
 
 
 def natural_gamma(X: Matrix) -> float:

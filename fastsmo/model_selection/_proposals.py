@@ -11,7 +11,7 @@ from fastsmo._estimators.base import rows_for
 from fastsmo._estimators.validation import find_classes
 from fastsmo._sklearn import take_items
 from fastsmo._solvers.spread import median_and_spread
-from fastsmo.kernels import RBF
+from fastsmo.kernels import make_kernel
 from fastsmo.model_selection._study import Study, last_step, prefix_of
 
 COSTS = (0.1, 1.0, 10.0, 100.0)  # times the targets' spread
@@ -28,11 +28,13 @@ class Proposals:
         self.svm = last_step(model)
         self.prefix = prefix_of(model)
         X, y = take_items(study.X, train), np.ravel(take_items(study.y, train))
-        self.gamma = None  # a kernel that is not built in is the user's choice, and stays
-        if not callable(self.svm.kernel) and self.svm.kernel != "precomputed":
+        self.gamma = None  # any kernel but scikit-learn's four is the user's choice, and stays
+        self.is_usual = self.svm.kernel in ("rbf", "linear", "poly", "sigmoid")
+        if self.is_usual or self.svm.kernel in ("laplacian", "chi2"):
             if isinstance(model, Pipeline) and len(model) > 1:
                 X = model[:-1].fit_transform(X, y)
-            self.gamma = RBF().suggest_gamma(rows_for(self.svm, X, reset=True))
+            kernel: Any = make_kernel("rbf" if self.is_usual else self.svm.kernel)
+            self.gamma = kernel.suggest_gamma(rows_for(self.svm, X, reset=True))
         self.cost, self.largest_nu = 1.0, 1.0
         self.fixed: dict[str, list] = {}
         if hasattr(self.svm, "class_weight"):
@@ -52,7 +54,10 @@ class Proposals:
 
         if self.gamma is None:
             return self._candidates([strengths(1.0)])
-        rbf = {"kernel": ["rbf"], "gamma": [gamma * self.gamma for gamma in GAMMAS]}
+        gammas = {"gamma": [gamma * self.gamma for gamma in GAMMAS]}
+        if not self.is_usual:
+            return self._candidates([gammas | strengths(1.0)])
+        rbf = {"kernel": ["rbf"]} | gammas
         # The linear kernel's values are about 1 / gamma, so its C is smaller by as much.
         return self._candidates(
             [rbf | strengths(1.0), {"kernel": ["linear"]} | strengths(self.gamma)]

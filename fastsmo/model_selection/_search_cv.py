@@ -18,8 +18,8 @@ from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastsmo._constraints import CONSTRAINTS
+from fastsmo._docstrings import documented
 from fastsmo._estimators import validation
-from fastsmo._estimators.docstrings import documented
 from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR
 from fastsmo._matrix import cut
 from fastsmo._progress import Progress

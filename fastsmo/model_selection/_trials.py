@@ -70,9 +70,10 @@ def _rows_key(trial: Trial, model: Any, study: Study) -> Hashable:
 
 def _has_one_optimum(svm: KernelSVM) -> bool:
     """With other kernels, a seed or a rounding error can lead to another model than `fit` gives."""
-    with suppress(ValueError):  # a fit on its own reports bad parameters
+    with suppress(ValueError, TypeError, AttributeError):  # a fit on its own reports bad parameters
         svm.check_parameters()
-        return specification_of(svm, Workers()).kernel.is_psd
+        kernel = specification_of(svm, Workers()).kernel
+        return kernel.is_psd and not kernel.is_learned
     return False
 
 

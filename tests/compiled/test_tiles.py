@@ -146,3 +146,21 @@ def test_every_degree(degree):
 def test_sigmoid_saturates():
     X = np.array([[1e3], [-1e3], [0.0]])
     assert_allclose(whole(X, kernel_of("sigmoid"), np.float64)[1], np.sign(X @ X.T), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", naive.OTHER_KERNELS)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_other_sums_are_within_their_stated_rounding(shape, name, dtype):
+    X = SHAPES[shape]()
+    X = abs(X) if name in ("chi2", "intersection", "minmax") else X
+    gamma = 1 / max(1, np.abs(naive.dense(X)).sum(axis=1).mean())
+    operator, matrix = whole(X, kernel_of(name, gamma), dtype)
+    rows = np.arange(0, X.shape[0], 9)
+    exact, bound = (
+        naive.kernel(name, X[rows], X, gamma),
+        np.outer(operator.row_error, operator.column_error),
+    )
+    assert np.all(np.abs(matrix[rows] - exact) <= 3 * np.maximum(bound, bound.T)[rows])
+    assert bound.max() <= 200 * np.finfo(dtype).eps * max(1, np.abs(matrix).max())
+    assert_allclose(operator.diagonal, matrix.diagonal(), rtol=1e-5, atol=1e-6)

@@ -1,8 +1,11 @@
+import os
+import subprocess
+import sys
 import threading
 
 import joblib
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastsmo._threads import Workers, count_threads, serial_blas
 
@@ -19,14 +22,30 @@ def test_default_is_all_cores():
     assert count_threads(3) == 3
 
 
-@pytest.mark.usefixtures("no_limits")
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("NUMBA_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1,4"), ("OMP_NUM_THREADS", "0")],
+    ("code", "environment", "is_limited"),
+    [
+        ("", {"NUMBA_NUM_THREADS": "1"}, True),
+        ("", {"OMP_NUM_THREADS": "1,4"}, True),
+        ("", {"OPENBLAS_NUM_THREADS": "1"}, False),
+        ("import numba; numba.set_num_threads(1)", {}, True),
+        ("import os; os.environ['OMP_NUM_THREADS'] = '1'  # as a Dask client does", {}, False),
+    ],
 )
-def test_default_follows_the_environment(monkeypatch, name, value):
-    monkeypatch.setenv(name, value)
-    assert count_threads(None) == 1
+def test_default_follows_the_settings_that_libraries_follow(code, environment, is_limited):
+    script = f"from fastsmo._threads import count_threads\n{code}\nprint(count_threads(None))"
+    free = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    found = subprocess.check_output([sys.executable, "-c", script], env=free | environment)
+    assert int(found) == (1 if is_limited else joblib.cpu_count())
+
+
+@pytest.mark.parametrize("api", [None, "blas", "openmp"])
+def test_default_follows_threadpoolctl_but_not_our_own_hold_on_blas(api):
+    before = count_threads(None)
+    with threadpool_limits(1, api):
+        assert count_threads(None) == 1
+    with serial_blas():
+        assert count_threads(None) == before
 
 
 def test_nested_tasks_keep_their_order():

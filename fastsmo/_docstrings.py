@@ -29,19 +29,28 @@ PASSAGES = {
 
         Returns
         -------""",
+    "gamma": """
+        gamma : {"scale", "auto"} or float, default="scale"
+            "scale" suits the spread of its columns, and "auto" is one over their number.""",
+    "columns": """
+        columns : slice, or list of positions or names, default=None
+            The columns of X that it reads. None is all.""",
     "C": """
         C : float, default=1.0
             The cost of a margin violation. A larger C fits the training rows more closely, and
             ``np.inf`` allows no violation.""",
     "kernel": """
-        kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
-            A callable takes two sequences of samples, and returns their kernel matrix.""",
+        kernel : str, Kernel or callable, default="rbf"
+            "rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "intersection", "tanimoto",
+            "minmax", "cosine" or "precomputed"; an object from `fastsmo.kernels`; or a function
+            that takes any two sequences of samples, and returns their kernel matrix.""",
     "kernel_shape": """
         degree : int, default=3
             The power of the "poly" kernel, ``(gamma * x.z + coef0) ** degree``.
         gamma : {"scale", "auto"} or float, default="scale"
-            The scale of "rbf", "poly" and "sigmoid". "scale" is ``1 / (n_features * X.var())``,
-            and "auto" is ``1 / n_features``.
+            The scale of a kernel that is given by name. "scale" is ``1 / (n_features * X.var())``,
+            or for "laplacian" and "chi2" the like in their own distance. "auto" is
+            ``1 / n_features``.
         coef0 : float, default=0.0
             The constant in "poly" and "sigmoid".""",
     "solver": """
@@ -73,8 +82,8 @@ PASSAGES = {
             Whether to show a progress bar.
         random_state : int or RandomState, default=None
             Seeds the choice of landmarks. None is a fixed seed.
-        kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
-            The kernel to approximate.""",
+        kernel : str or Kernel, default="rbf"
+            The kernel to approximate: `SVC`'s, but not "precomputed", a function or `Learned`.""",
     "landmarks": """
         support_ : ndarray of shape (n_components,)
             The training rows that are landmarks.
@@ -89,7 +98,7 @@ PASSAGES = {
     "n_jobs": """
         n_jobs : int, default=None
             The number of threads. None is all cores, or this process's share of them inside a
-            joblib worker or under ``NUMBA_NUM_THREADS`` or ``OMP_NUM_THREADS``.""",
+            joblib worker. It follows the limits of OpenMP, threadpoolctl and Numba.""",
     "class_weight": """
         class_weight : dict or "balanced", default=None
             Scales the cost for each class. "balanced" gives all classes the same total weight.""",
@@ -131,6 +140,8 @@ PASSAGES = {
         probA_, probB_ : ndarray of shape (n_problems,)
             The sigmoids behind the probabilities, as in LIBSVM. Empty without ``probability``.""",
     "fitted": """
+        kernel_ : Kernel
+            The kernel as an object, with its gammas and any learned weights worked out.
         support_ : ndarray of shape (n_vectors,)
             The training rows that are support vectors, sorted by class.
         support_vectors_ : ndarray or sparse matrix of shape (n_vectors, n_features)

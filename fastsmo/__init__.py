@@ -1,13 +1,13 @@
 """Fast, exact support vector machines: a drop-in for `sklearn.svm`, compiled by Numba."""
 
-from fastsmo import io, kernels, plots
+from fastsmo import io, kernels, model_selection, plots
 from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from fastsmo._estimators.linear import LinearSVC, LinearSVR, l1_min_c
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
 from fastsmo._inspection.compression import compress
 from fastsmo.diagnostics import diagnose
 from fastsmo.io import load, save
-from fastsmo.model_selection._search_cv import SVMSearchCV
+from fastsmo.model_selection import SVMSearchCV
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "kernels",
     "l1_min_c",
     "load",
+    "model_selection",
     "plots",
     "save",
 ]

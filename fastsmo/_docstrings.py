@@ -12,8 +12,9 @@ PASSAGES = {
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows.
-        y : array-like of shape (n_samples,)
-            The targets.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            The targets. With several columns, each is an output, or for a classifier a label of 0
+            or 1, and NaN marks a row that is unknown for that column.
         sample_weight : array-like of shape (n_samples,), default=None
             Scales each row's cost. A negative weight counts as zero.
 
@@ -99,13 +100,24 @@ PASSAGES = {
         n_jobs : int, default=None
             The number of threads. None is all cores, or this process's share of them inside a
             joblib worker. It follows the limits of OpenMP, threadpoolctl and Numba.""",
+    "validation": """
+        estimator : estimator or Pipeline
+            One that cannot share work goes to scikit-learn's own function.
+        X, y, groups, cv, params
+            As in scikit-learn.
+        n_jobs : int, default=None
+            The number of threads, which by default is the estimator's. Inside
+            ``joblib.parallel_config``, the folds are spread over that backend's workers.
+        verbose : int, default=0
+            Whether to show a progress bar.""",
     "class_weight": """
         class_weight : dict or "balanced", default=None
             Scales the cost for each class. "balanced" gives all classes the same total weight.""",
-    "classifier": """
+    "probability": """
         probability : bool, default=False
             Whether to fit `predict_proba`. `predict` then gives the most probable class, unless
-            the class weights differ. Those move `predict`, and not the probabilities.
+            the class weights differ. Those move `predict`, and not the probabilities.""",
+    "classifier": """
         multiclass : {"ovo", "ovr", "dag"}, default="ovo"
             With over two classes: a vote among all pairs, one machine for each class against the
             rest, or the pairs as a knock-out.
@@ -114,7 +126,7 @@ PASSAGES = {
         break_ties : bool, default=False
             Whether decision values break a tied vote. Otherwise the first class wins.
         random_state : int or RandomState, default=None
-            Seeds the folds behind the probabilities. None is a fixed seed.""",
+            Seeds the folds that fit the probabilities. None is a fixed seed.""",
     "linear": """
         C : float, default=1.0
             The weight of the loss against the penalty. A larger C fits the rows more closely.
@@ -131,7 +143,9 @@ PASSAGES = {
         verbose : int, default=0
             Whether to show a progress bar.
         random_state : int or RandomState, default=None
-            Accepted, and without effect: every fit takes the same path.""",
+            Seeds the folds that fit any probabilities. None is a fixed seed.
+        warm_start : bool, default=False
+            Whether `fit` starts from the last solution. The optimum is the same.""",
     "classes": """
         classes_ : ndarray of shape (n_classes,)
             The labels, sorted.

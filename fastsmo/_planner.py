@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._matrix import Matrix, cut, spread_evenly
+from fastsmo._matrix import Matrix, cut, padded, spread_evenly
 
 if TYPE_CHECKING:
     from fastsmo._operators.base import Operator
@@ -57,6 +57,8 @@ ROWS_NEEDED = 768  # a problem with expensive entries computes about this many r
 # A batch's problems have about this many kernel entries: few enough for Ctrl-C, and enough to be
 # worth a thread. A problem's fixed costs count as some more.
 MOST_ENTRIES, FEWEST_ENTRIES, EXTRA_ENTRIES = 2**23, 2**15, 2**9
+MANY_FITS = 50
+FOLDS_VARIABLES = 2**14  # of the small folds that share one round of Python
 # Memory
 BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
 SCRATCH_BYTES = 2**26  # for the blocks of all threads, beyond what `cache_size` has to spare
@@ -138,6 +140,18 @@ def count_workspaces(n_variables: int, spare_bytes: float) -> int:
     """How many threads may solve a block at once."""
     n_bytes = WORKSPACE_GROWTH * min(BLOCK_BYTES, 8 * (n_variables + 64) ** 2)
     return max(1, int((SCRATCH_BYTES + max(0.0, spare_bytes)) / n_bytes))
+
+
+def bytes_worth_storing(operator: Operator, n_fits: int) -> int:
+    """Even cheap entries are worth it, where they stay in cache and many fits read them."""
+    n_rows = len(operator.diagonal)
+    is_reused = n_fits >= MANY_FITS and n_rows <= LARGEST_SMALL
+    return operator.bytes_to_store or is_reused * n_rows * padded(n_rows) * operator.dtype.itemsize
+
+
+def folds_at_once(sizes: NDArray) -> int:
+    """How many folds to solve together, if each has problems with these numbers of variables."""
+    return 1 if sizes.max() > LARGEST_SMALL else max(1, FOLDS_VARIABLES // max(1, int(sizes.sum())))
 
 
 def split(length: int, seconds: float, n_threads: int, multiple: int) -> list[slice]:

@@ -3,17 +3,31 @@
 from functools import cache
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection._search import BaseSearchCV
+from sklearn.model_selection._validation import _enforce_prediction_order, _score
 from sklearn.utils import _param_validation as checks
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, _num_samples
 
-take_items, split_fold = _safe_indexing, _safe_split
+split_fold, score_or_warn, to_all_classes = _safe_split, _score, _enforce_prediction_order
 slice_params, count_rows = _check_method_params, _num_samples
 Interval, StrOptions = checks.Interval, checks.StrOptions
 validate_params = checks.validate_params
+
+
+def take_items(items: Any, rows: Any) -> Any:
+    if items is None or type(items) is np.ndarray:
+        return items if items is None else items[rows]
+    return _safe_indexing(items, rows)
+
+
+def validated_like(original: Any) -> Any:
+    """A decorator that checks a function's arguments as scikit-learn's `original` does."""
+    constraints = original._skl_parameter_constraints  # noqa: SLF001 - they differ by version
+    return validate_params(constraints, prefer_skip_nested_validation=False)
 
 
 class Estimator(BaseEstimator):

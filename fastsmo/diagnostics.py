@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsmo._estimators.base import SVM, model_of
+from fastsmo._estimators.linear import LinearSVM
 from fastsmo._inspection.findings import Finding, find_all
+from fastsmo._inspection.linear_measurements import LinearMeasurements
 from fastsmo._inspection.measurements import KEPT_SHARES, NOISE, Measurements
-from fastsmo._inspection.pipelines import unwrap_kernel_model
+from fastsmo._inspection.pipelines import unwrap
 from fastsmo._threads import Workers
 
 __all__ = ["Finding", "Report", "diagnose"]
@@ -27,9 +30,11 @@ class Report:
     findings : list of Finding
         Each has a `code`, a `message` and a `remedy`. Empty for a healthy model.
     kkt_gap : float
-        How far the optimality conditions are from holding. At most `tol` once converged.
+        How far the optimality conditions are from holding. At most `tol` once converged. For a
+        linear estimator it is the duality gap as a share of the objective, as its `tol` is.
     violations : dict
-        How many coefficients are "too small" and "too large", by more than `tol`.
+        How many coefficients are "too small" and "too large", by more than `tol`. Empty for a
+        linear estimator.
     duality_gap : float
         The primal objective less the dual one.
     margin : float
@@ -92,7 +97,7 @@ class Report:
         share = self.flip_share
         flips = {} if share is None else {f"flipped by {NOISE:.0%} noise": f"{share:.1%}"}
         return {
-            "KKT gap": f"{self.kkt_gap:.2g} (coefficients: {violations})",
+            "KKT gap": f"{self.kkt_gap:.2g}" + f" (coefficients: {violations})" * bool(violations),
             "duality gap": f"{self.duality_gap:.2g}",
             "margin": f"{self.margin:.3g}"
             + (f" ({self.worst_machine})" if self.worst_machine else ""),
@@ -110,7 +115,7 @@ def diagnose(
 
     Parameters
     ----------
-    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, or a Pipeline that ends in one
+    model : kernel or linear estimator, or a Pipeline that ends in one
     X, y, sample_weight
         As they were passed to `fit`. Only `OneClassSVM` needs no y.
 
@@ -127,33 +132,39 @@ def diagnose(
     >>> diagnose(SVC().fit(X, y), X, y).findings[0].code
     'unscaled-features'
     """
-    svm, rows = unwrap_kernel_model(model, X, "diagnose")
-    if not hasattr(svm, "kkt_gap_"):
+    svm, rows = unwrap(model, X)
+    if not isinstance(svm, SVM):
+        name = f"{type(svm).__module__}.{type(svm).__name__}"
+        raise ValueError(f"diagnose needs one of fastsmo's estimators, but got {name}.")
+    if model_of(svm).coding.n_outputs:
+        raise ValueError("diagnose needs a model of one column of y. Fit that column on its own.")
+    if not ((is_linear := isinstance(svm, LinearSVM)) or hasattr(svm, "kkt_gap_")):
         raise ValueError(
             "diagnose needs the exact solution of a fit, and a compressed, imported or Nyström "
             "model is not one."
         )
     with Workers(svm.n_jobs) as workers:
-        measurements = Measurements.of(svm, rows, y, sample_weight, workers)
+        measurements = (LinearMeasurements if is_linear else Measurements).of(
+            svm, rows, y, sample_weight, workers
+        )
         if not (machines := measurements.machines):
             raise ValueError("diagnose needs a model that has seen two classes.")
-        names = measurements.model.coding.machine_names()
+        names, n_vectors = measurements.machine_names, len(measurements.bounded)
         narrowest = int(np.argmax([machine.squared_norm for machine in machines]))
         norm, n_bounded = machines[narrowest].squared_norm, int(np.sum(measurements.bounded))
         return Report(
             title=f"{type(svm).__name__} on {len(measurements.weights):,} rows",
             findings=find_all(measurements),
             kkt_gap=max(machine.kkt_gap for machine in machines),
-            violations={
-                "too small": sum(machine.n_too_small for machine in machines),
-                "too large": sum(machine.n_too_large for machine in machines),
-            },
+            violations=measurements.violations,
             duality_gap=max(machine.duality_gap for machine in machines),
             margin=float(2 / np.sqrt(norm)) if norm > 0 else np.inf,
-            support_share=len(svm.support_) / np.count_nonzero(measurements.weights),
-            n_free=len(svm.support_) - n_bounded,
+            support_share=n_vectors / np.count_nonzero(measurements.weights),
+            n_free=n_vectors - n_bounded,
             n_bounded=n_bounded,
-            worst_machine=names[measurements.indices[narrowest]] if len(names) > 1 else None,
+            worst_machine=names[narrowest]
+            if len(measurements.model.coding.machine_names()) > 1
+            else None,
             flip_share=measurements.flip_share,
             score=measurements.score(measurements.predictions),
             truncated_scores={share: measurements.truncated_score(share) for share in KEPT_SHARES},

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._estimators.base import SVM, model_of
+from fastsmo._estimators.validation import has_columns
 from fastsmo._inspection import pipelines
 from fastsmo._inspection.drawing import (
     COLOURS,
@@ -48,6 +49,8 @@ def boundary(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Any = None) 
         )
     if y is None and (is_classifier(svm) or is_regressor(svm)):
         raise ValueError("boundary needs y for a classifier or a regressor.")
+    if has_columns(y):
+        raise ValueError("boundary needs a model of one column of y.")
     ax, targets = _axes(ax), np.asarray(y).ravel()
     if is_regressor(svm):
         points = draw_tube(ax, model, X, targets)
@@ -161,7 +164,7 @@ def weights(
     n_shown = max(1, min(top, int(np.count_nonzero(largest))))
     shown = np.argsort(-np.abs(largest), kind="stable")[:n_shown][::-1]
     meanings = ["negative", "positive"]
-    if len(getattr(svm, "classes_", ())) == 2:
+    if len(coef) == 1 and hasattr(svm, "classes_"):
         meanings = [f"towards {literal(label)}" for label in svm.classes_]
     for is_positive, meaning in enumerate(meanings):
         places = np.flatnonzero((largest[shown] > 0) == is_positive)

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PUBLIC = {
     name: getattr(module, name)
-    for module in (fastsmo, fastsmo.io, fastsmo.kernels, fastsmo.plots)
+    for module in (fastsmo, fastsmo.io, fastsmo.kernels, fastsmo.model_selection, fastsmo.plots)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 import numba
 import pytest
 from numba.core import compiler, cpu, serialize
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
 
 import fastsmo
 
@@ -42,3 +42,7 @@ def test_one_module_imports_what_is_private_to_scikit_learn():
 def test_numba(owner, name):
     assert hasattr(owner, name), f"Numba has lost {name}: mend fastsmo/_compiled/jit.py"
     assert name == "dumps" or users(rf"[.\"]{name}\b") == ["jit.py"]
+
+
+def test_functions_keep_their_constraints():
+    assert hasattr(cross_validate, "_skl_parameter_constraints"), "mend fastsmo/_sklearn.py"

@@ -3,25 +3,55 @@
 A weight vector has one more entry than there are features: that of a constant feature, `bias`.
 Descent follows Hsieh, Chang, Lin, Keerthi and Sundararajan, "A dual coordinate descent method for
 large-scale linear SVM" (2008). Each sweep also drops the rows that sit firmly at a bound.
+
+Where the arrays have a second axis, each lane of a vector holds a problem of its own. Those then
+share each pass over the rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastsmo._compiled.jit import compiled, inlined, summing
 from fastsmo._compiled.samples import Rows, row_of
-from fastsmo._compiled.simd import prefetch
+from fastsmo._compiled.simd import (
+    largest,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    prefetch,
+    store,
+    width,
+)
 
 PREFETCHED = 128  # values of the next row; the processor follows a longer one by itself
 
 
+@inlined
+def read(array: NDArray, at: Any) -> Any:
+    if array.ndim == 1:
+        return array[at]
+    return load(array, np.int64(at) * width(array))
+
+
+@inlined
+def write(array: NDArray, at: Any, value: Any) -> None:
+    if array.ndim == 1:
+        array[at] = value
+    else:
+        store(array, np.int64(at) * width(array), value)
+
+
 @summing
-def dot_row(rows: Rows, row: int, bias: float, weights: NDArray) -> float:
+def dot_row(rows: Rows, row: int, bias: float, weights: NDArray) -> Any:
     features, values = row_of(rows, row)
-    total = bias * weights[-1]
-    if rows.is_full:  # the same sum, but one that vectorises
+    total = read(weights, len(weights) - 1) * bias
+    if weights.ndim == 2:
+        for at in range(len(values)):
+            total = multiply_add(read(weights, features[at]), values[at], total)
+    elif rows.is_full:  # the same sum, but one that vectorises
         for at in range(len(values)):
             total += values[at] * weights[at]
     else:
@@ -31,21 +61,21 @@ def dot_row(rows: Rows, row: int, bias: float, weights: NDArray) -> float:
 
 
 @inlined
-def add_row(rows: Rows, row: int, bias: float, factor: float, weights: NDArray) -> None:
+def add_row(rows: Rows, row: int, bias: float, factor: Any, weights: NDArray) -> None:
     features, values = row_of(rows, row)
-    weights[-1] += factor * bias
+    write(weights, len(weights) - 1, read(weights, len(weights) - 1) + factor * bias)
     if rows.is_full:
         for at in range(len(values)):
-            weights[at] += factor * values[at]
+            write(weights, at, read(weights, at) + factor * values[at])
     else:
         for at in range(len(values)):
-            weights[features[at]] += factor * values[at]
+            write(weights, features[at], read(weights, features[at]) + factor * values[at])
 
 
 @compiled
 def dot_rows(rows: Rows, bias: float, weights: NDArray, out: NDArray) -> None:
     for row in range(len(out)):
-        out[row] = dot_row(rows, row, bias, weights)
+        write(out, row, dot_row(rows, row, bias, weights))
 
 
 @compiled
@@ -93,10 +123,11 @@ class Terms(NamedTuple):
 
 
 @inlined
-def best_beta(terms: Terms, row: int, pull: float, curvature: float) -> float:
+def best_beta(terms: Terms, row: int, pull: Any, curvature: Any) -> Any:
     """The β that maximises β pull - epsilon |β| - ½ curvature β²."""
-    beyond = max(pull - terms.epsilon, 0.0) + min(pull + terms.epsilon, 0.0)
-    return min(max(beyond / max(curvature, 1e-300), terms.lower[row]), terms.upper[row])
+    beyond = maximum(pull - terms.epsilon, 0.0) + minimum(pull + terms.epsilon, 0.0)
+    unbounded = beyond / maximum(curvature, 1e-300)
+    return minimum(read(terms.upper, row), maximum(read(terms.lower, row), unbounded))
 
 
 @compiled
@@ -209,16 +240,17 @@ def sweep(
     worst = 0.0
     for position, row in enumerate(order):
         _look_ahead(rows, order, position)
-        curvature, old = norms[row] + terms.ridge[row], beta[row]
-        pull = terms.target[row] - dot_row(rows, row, bias, weights) + norms[row] * old
+        curvature, old = read(terms.ridge, row) + norms[row], read(beta, row)
+        pull = read(terms.target, row) - dot_row(rows, row, bias, weights) + old * norms[row]
         new = best_beta(terms, row, pull, curvature)
-        keep[position] = (
-            best_beta(terms, row, pull + shrink_margin, curvature) != old
-            or best_beta(terms, row, pull - shrink_margin, curvature) != old
-        )
-        if new != old:
-            beta[row], worst = new, max(worst, abs(new - old) * curvature)
+        rise = best_beta(terms, row, pull + shrink_margin, curvature) - old
+        fall = old - best_beta(terms, row, pull - shrink_margin, curvature)
+        keep[position] = largest(maximum(rise, fall)) > 0
+        move = maximum(new - old, old - new)
+        if largest(move) != 0:
+            write(beta, row, new)
             add_row(rows, row, bias, new - old, weights)
+            worst = max(worst, largest(move * curvature))
     return worst
 
 

@@ -192,7 +192,9 @@ def minimum(_: Any, vector: Any, other: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, vector: Any) -> Any:
-    """The largest of the lanes."""
+    """The largest of the lanes. A plain number is its own."""
+    if not isinstance(vector, Vector):
+        return vector(vector), lambda _, __, ___, values: values[0]
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         value = values[0]

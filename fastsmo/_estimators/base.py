@@ -11,18 +11,19 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._constraints import CONSTRAINTS
 from fastsmo._docstrings import documented
 from fastsmo._estimators import state, validation
+from fastsmo._estimators.scores import Accuracy, RSquared
 from fastsmo._estimators.warnings import warn_about
 from fastsmo._matrix import Matrix
 from fastsmo._sklearn import Estimator
 from fastsmo._threads import Workers
 from fastsmo._training.codings import Coding, Targets
+from fastsmo._training.columns import Outputs
 from fastsmo._training.model import Model
 
 FEATURES = {"n_features": "n_features_in_", "feature_names": "feature_names_in_"}
@@ -77,6 +78,10 @@ class SVM(Estimator, metaclass=ABCMeta):
         """The `fitted` coding as the parameters now have it, or else one that needs no fit."""
         return fitted or Coding()
 
+    def _random(self) -> np.random.RandomState | None:
+        """What deals the folds, if probabilities are wanted."""
+        return None
+
     def _title(self) -> str:
         return type(self).__name__ if self.verbose else ""
 
@@ -91,6 +96,7 @@ class SVM(Estimator, metaclass=ABCMeta):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = isinstance(self, Classifier | Regressor)
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,7 +121,7 @@ class SVM(Estimator, metaclass=ABCMeta):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Classifier(ClassifierMixin, SVM):
+class Classifier(Accuracy, SVM):
     class_weight: dict | str | None = None
 
     @documented
@@ -125,7 +131,8 @@ class Classifier(ClassifierMixin, SVM):
         {rows}
         ndarray
             With two classes, shape (n_samples,), and positive for ``classes_[1]``. With more, a
-            column for each class, or for each pair if ``decision_function_shape="ovo"``.
+            column for each class, or for each pair if ``decision_function_shape="ovo"``. With
+            several labels, a column for each.
         """
         return self._answer(Model.scores, X)
 
@@ -134,29 +141,40 @@ class Classifier(ClassifierMixin, SVM):
         """The class of each row.
 
         {rows}
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,), or (n_samples, n_columns) where y had columns
         """
         return self._answer(Model.predict, X)
 
     def _targets(self, y: Any, weights: NDArray) -> Targets:
-        coding, labels, _ = validation.check_classes(self, y, weights, self._is_paired())
+        if validation.has_columns(y):
+            coding, labels, _ = validation.check_labels(self, y, weights)
+        else:
+            coding, labels, _ = validation.check_classes(self, y, weights, self._is_paired())
         return Targets(self._coding(coding), labels, weights)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _is_paired(self) -> bool:
         return False
 
 
-class Regressor(RegressorMixin, SVM):
+class Regressor(RSquared, SVM):
     @documented
     def predict(self, X: Any) -> NDArray:
         """The predicted target of each row.
 
         {rows}
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,), or (n_samples, n_columns) where y had columns
         """
         return self._answer(Model.predict, X)
 
     def _targets(self, y: Any, weights: NDArray) -> Targets:
+        if validation.has_columns(y):
+            values = validation.check_columns(y, weights)
+            return Targets(Outputs(values.shape[1]), values, weights)
         return Targets(
             Coding(), validation.check_targets(self, y, len(weights), np.float64), weights
         )

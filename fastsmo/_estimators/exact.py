@@ -29,6 +29,7 @@ class SVC(KernelClassifier, Streaming):
     {kernel}
     {kernel_shape}
     {class_weight}
+    {probability}
     {classifier}
     {solver}
     {n_jobs}
@@ -65,6 +66,7 @@ class NuSVC(KernelClassifier):
     {kernel}
     {kernel_shape}
     {class_weight}
+    {probability}
     {classifier}
     {solver}
     {n_jobs}

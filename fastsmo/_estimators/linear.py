@@ -1,10 +1,10 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,12 +12,13 @@ from fastsmo._constraints import CONSTRAINTS, one_of
 from fastsmo._docstrings import documented
 from fastsmo._estimators import validation
 from fastsmo._estimators.base import SVM, Classifier, Regressor
+from fastsmo._estimators.probabilities import ProbabilisticClassifier
 from fastsmo._matrix import Matrix, as_dense
 from fastsmo._sklearn import validate_params
 from fastsmo._solvers.linear.loss import Stopping
 from fastsmo._threads import Workers
 from fastsmo._training.codings import Classes, Targets
-from fastsmo._training.linear import LinearSpecification, fit_linear
+from fastsmo._training.linear import LinearSpecification
 from fastsmo._training.model import LinearDecision, Model, Report
 
 # The values of `dual` that scikit-learn accepts for each penalty and loss.
@@ -41,6 +42,7 @@ class LinearSVM(SVM):
     intercept_scaling: float = 1.0
     random_state: int | np.random.RandomState | None = None
     max_iter: int = 1000
+    warm_start: bool = False
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which saves memory when most weights are zero.
@@ -62,7 +64,7 @@ class LinearSVM(SVM):
         """
         check_is_fitted(self)
         self.coef_ = as_dense(self.coef_)
-        if isinstance(self, Regressor):
+        if isinstance(self, Regressor) and len(self.coef_) == 1:
             self.coef_ = self.coef_.ravel()
         return self
 
@@ -88,31 +90,47 @@ class LinearSVM(SVM):
             is_l1=penalty == "l1" and not is_joint,
             is_joint=is_joint,
             bias=self.intercept_scaling * self.fit_intercept,
+            random=self._random(),
+            keeps_duals=self.warm_start,
         )
 
     def _fit(self, X: Matrix, targets: Targets, workers: Workers) -> Model:
-        return fit_linear(X, targets, self._specification(workers))
+        start = self._fitted_model() if self.warm_start and self.__sklearn_is_fitted__() else None
+        return next(self._specification(workers).path(X, targets, [self.C], start))
 
     def _adopt(self, model: Model) -> None:
         coef, self.intercept_ = model.decision.coef, model.decision.intercept
-        self.n_iter_ = model.report.n_iter
+        self._model, self.n_iter_ = replace(model, decision=None), model.report.n_iter
         if isinstance(self, Classifier):
-            self.classes_ = model.coding.classes
+            self.classes_ = model.coding.public_classes
         if isinstance(coef, np.ndarray):
-            self.coef_ = coef if isinstance(self, Classifier) else coef[0]
+            self.coef_ = coef if isinstance(self, Classifier) or len(coef) > 1 else coef[0]
         else:
             self.coef_ = validation.public_sparse(coef)
 
     def _fitted_model(self) -> Model:
-        decision = LinearDecision(
-            self.coef_ if self.coef_.ndim == 2 else self.coef_[None], self.intercept_
+        coef, model = (
+            self.coef_ if self.coef_.ndim == 2 else self.coef_[None],
+            vars(self).get("_model"),
         )
-        return Model(decision, self._coding(), Report(getattr(self, "n_iter_", None)))
+        coding, classes = model and model.coding, getattr(self, "classes_", 0)
+        if np.ndim(classes) and not (coding and (coding.n_outputs or classes is coding.classes)):
+            coding = _with_classes(coding, np.asarray(classes))
+        report = Report(getattr(self, "n_iter_", None), duals=model and model.report.duals)
+        return Model(LinearDecision(coef, self.intercept_), self._coding(coding), report)
+
+
+def _with_classes(coding: Classes | None, classes: NDArray) -> Classes:
+    """The coding for `classes_` that a user has set."""
+    if coding and coding.n_classes == len(classes):
+        return replace(coding, classes=classes)
+    ones = np.ones(len(classes))
+    return Classes.kind(len(classes), is_paired=False).of(classes, ones, ones)
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class LinearSVC(Classifier, LinearSVM):
+class LinearSVC(ProbabilisticClassifier, LinearSVM):
     """Linear support vector classification, for many rows or many features.
 
     Parameters
@@ -125,6 +143,7 @@ class LinearSVC(Classifier, LinearSVM):
         One problem for each class against the rest, or one for all classes together, which
         ignores `penalty`, `loss` and `dual`.
     {class_weight}
+    {probability}
     {linear}
     {n_jobs}
 
@@ -151,10 +170,6 @@ class LinearSVC(Classifier, LinearSVM):
     constraints = CONSTRAINTS | {"loss": one_of("hinge", "squared_hinge")}
     loss: str = field(default="squared_hinge", kw_only=False)
     verbose: int = 0
-
-    def _coding(self, fitted: Any = None) -> Any:
-        ones = np.ones(len(classes := getattr(self, "classes_", np.zeros(0))))
-        return fitted or Classes.kind(len(classes), is_paired=False)(classes, ones, ones > 0, True)
 
 
 @documented

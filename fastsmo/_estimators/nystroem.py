@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastsmo._constraints import CONSTRAINTS, one_of
 from fastsmo._docstrings import documented
@@ -11,10 +10,10 @@ from fastsmo._estimators.base import Classifier, Regressor
 from fastsmo._estimators.predictor import KernelPredictor
 from fastsmo._matrix import Matrix
 from fastsmo._solvers.linear.loss import Stopping
-from fastsmo._threads import Workers, serial_blas
+from fastsmo._threads import Workers
 from fastsmo._training.codings import Targets
-from fastsmo._training.linear import LinearSpecification, fit_nystroem
 from fastsmo._training.model import Model
+from fastsmo._training.nystroem import NystroemSpecification
 from fastsmo.kernels import BY_NAME, Kernel
 
 
@@ -27,22 +26,22 @@ class NystroemSVM(KernelPredictor):
     random_state: int | np.random.RandomState | None = None
     constraints = CONSTRAINTS | {"kernel": [*one_of(*BY_NAME.keys() - {"precomputed"}), Kernel]}
 
-    def _specification(self, workers: Workers) -> LinearSpecification:
-        stopping, epsilon = (
+    def _specification(self, workers: Workers) -> NystroemSpecification:
+        return NystroemSpecification(
+            self.C,
             Stopping(float(self.tol), int(self.max_iter)),
-            getattr(self, "epsilon", None),
-        )
-        return LinearSpecification(
-            self.C, stopping, workers, self._title(), epsilon, epsilon is None
+            workers,
+            self._title(),
+            epsilon=getattr(self, "epsilon", None),
+            is_squared=isinstance(self, Classifier),
+            kernel=self._kernel(),
+            n_components=self.n_components,
+            seed=self.random_state,
+            names=getattr(self, "feature_names_in_", None),
         )
 
     def _fit(self, X: Matrix, targets: Targets, workers: Workers) -> Model:
-        shuffled = check_random_state(self.random_state or 0).permutation(
-            targets.weights.nonzero()[0]
-        )
-        landmarks, spec = shuffled[: self.n_components], self._specification(workers)
-        with serial_blas():
-            return fit_nystroem(X, targets, self._fitted_kernel(X), landmarks, spec)
+        return next(self._specification(workers).path(X, targets, [self.C]))
 
 
 @documented

@@ -80,7 +80,7 @@ class KernelPredictor(SVM):
             if (value := getattr(model.report, name)) is not None:
                 setattr(self, attribute, value)
         if isinstance(self, Classifier):
-            self.classes_, self.class_weight_ = coding.classes, coding.class_weight
+            self.classes_, self.class_weight_ = coding.public_classes, coding.class_weight
         elif np.size(model.report.n_iter) == 1 and np.ndim(model.report.n_iter):
             self.n_iter_ = int(model.report.n_iter[0])
 

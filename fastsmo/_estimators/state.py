@@ -10,11 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo._training.codings import Classes
+from fastsmo._training.columns import Labels, Outputs
 from fastsmo._training.model import Kept, KernelDecision, LinearDecision, Model, Report
 from fastsmo.kernels import make_kernel
 
 FORMAT = 2
-REPORT = Report._fields[:-2]
+REPORT = Report._fields[: Report._fields.index("duals")]
 DECISION = ("kernel", "support", "labels", "vectors", "coefficients", "intercept", "tol")
 DECISION_EXTRAS = ("origin", "any_width", "base_in_doubt")
 # What an estimator makes of a model. A pickle carries any other attribute as it is.
@@ -34,6 +35,8 @@ def plain_data(model: Model) -> dict[str, Any]:
         data["prob_a"], data["prob_b"] = (coding.sigmoids * coding.libsvm_signs()).T.copy()
         names = ("classes", "class_weight", "live", "by_probability", "label_order")
         data |= {name: getattr(coding, name) for name in names} | {"paired": coding.is_paired}
+    if coding.n_outputs:
+        data["n_outputs"] = coding.n_outputs
     if model.kept is not None:
         data["kept"] = model.kept._asdict() | {"reserve": _plain(model.reserve)}
     return {name: value for name, value in data.items() if value is not None}
@@ -43,10 +46,12 @@ def model_from(data: dict[str, Any], coding: Any) -> Model:
     """`coding` serves where there are no classes. A file's data must first pass `io/_checks.py`."""
     if "classes" in data:
         names = ("classes", "class_weight", "live", "by_probability")
-        kind = Classes.kind(len(data["classes"]), data["paired"])
+        kind = Labels if "n_outputs" in data else Classes.kind(len(data["classes"]), data["paired"])
         coding = kind(**{name: data[name] for name in names}, label_order=data.get("label_order"))
         sigmoids = np.column_stack([data["prob_a"], data["prob_b"]]) * coding.libsvm_signs()
         coding = coding.with_sigmoids(sigmoids)
+    elif "n_outputs" in data:
+        coding = Outputs(data["n_outputs"])
     report = Report(*(data.get(name) for name in REPORT))  # type: ignore[arg-type]
     if "coef" in data:
         return Model(LinearDecision(matrix_of(data["coef"]), data["intercept"]), coding, report)

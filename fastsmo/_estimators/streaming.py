@@ -62,6 +62,8 @@ class Streaming(KernelSVM):
         self.check_parameters()
         with validation.all_or_nothing(self), Workers(self.n_jobs) as workers:
             earlier: Any = self._model if self.__sklearn_is_fitted__() else None
+            if validation.has_columns(y) or (earlier and earlier.coding.n_outputs):
+                raise ValueError("partial_fit takes only one column of y. Call fit.")
             X = validation.check_rows(self, X, reset=earlier is None)
             weights = validation.check_weights(sample_weight, n_rows := X.shape[0])
             if isinstance(self, Classifier):
@@ -105,6 +107,8 @@ class Streaming(KernelSVM):
 
     def _fit(self, X: Matrix, targets: Targets, workers: Workers) -> Model:
         """A plain `fit` keeps a reserve only where later batches could not do without it."""
+        if targets.coding.n_outputs:
+            return super()._fit(X, targets, workers)
         is_needed = getattr(self, "class_weight", None) == "balanced" or getattr(
             self, "probability", False
         )

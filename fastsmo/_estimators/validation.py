@@ -15,8 +15,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsmo._compiled.summaries import is_canonical
-from fastsmo._matrix import MOST_FEATURES, Matrix, rows_of
+from fastsmo._matrix import MOST_FEATURES, Matrix, as_dense, rows_of
 from fastsmo._training.codings import Classes, Targets
+from fastsmo._training.columns import Labels
 
 FLOATS = [np.float64, np.float32]  # float32 is read as it is; anything else becomes float64
 MOST_CLASSES = 1000  # or half the rows, if that is more
@@ -93,20 +94,70 @@ def check_targets(
     if not (kind in ("iub" if dtype else "iubU") or (kind == "f" and np.isfinite(y).all())):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y")
     targets = np.asarray(y, dtype)
+    _check_size(targets, n_rows, is_numeric=dtype is not None)
+    return targets
+
+
+def _check_size(targets: NDArray, n_rows: int, *, is_numeric: bool) -> None:
     if len(targets) != n_rows:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
             f"X has {n_rows} and y has {len(targets)}."
         )
-    if dtype is not None and np.abs(targets).max() > LARGEST_TARGET:
+    if is_numeric and (np.abs(targets) > LARGEST_TARGET).any():
         raise ValueError("y is so large that its squares overflow. Scale it down.")
-    return targets
+
+
+def has_columns(y: Any) -> bool:
+    shape = getattr(y, "shape", None) or np.asarray(y).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def as_columns(y: Any, shape: tuple | None = None) -> NDArray:
+    """A y of several columns, with NaN where it is unknown."""
+    options = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "input_name": "y"}
+    try:
+        with np.errstate(invalid="ignore"):
+            values = as_dense(check_array(y, accept_sparse=True, **options))
+    except (ValueError, TypeError) as fault:
+        raise ValueError(f"A y of several columns must hold numbers, or NaN: {fault}") from None
+    if shape and values.shape != shape:
+        raise ValueError(f"y has shape {values.shape}, but the predictions have {shape}.")
+    return values
+
+
+def check_columns(y: Any, weights: NDArray) -> NDArray:
+    _check_size(values := as_columns(y), len(weights), is_numeric=True)
+    if len(empty := np.flatnonzero(weights @ ~np.isnan(values) == 0)):
+        raise ValueError(f"Column {empty[0]} of y is NaN in every training row.")
+    return values
+
+
+def check_labels(estimator: Any, y: Any, weights: NDArray) -> Targets:
+    """A label that has only one of its values gets a constant answer."""
+    values = check_columns(y, weights)
+    if len(others := values[(values != 0) & (values != 1) & ~np.isnan(values)]):
+        raise ValueError(
+            "Unknown label type: a y of several columns must hold 0, 1 or NaN, but has "
+            f"{others[0]:g}. For other classes, use sklearn.multioutput.MultiOutputClassifier."
+        )
+    dtype = y.dtype if sp.issparse(y) else np.asarray(y).dtype
+    classes = np.array([0, 1], dtype if dtype.kind in "biuf" else float)
+    columns = [
+        class_coding(estimator, classes, (own == 1).astype(np.intp), weights * (own >= 0), True)
+        for own in values.T
+    ]
+    class_weight, live = zip(*((own.class_weight, own.live) for own in columns), strict=True)
+    return Targets(Labels(classes, np.array(class_weight), np.array(live), True), values, weights)
 
 
 def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
     """The sorted classes, and each row's index among them."""
     try:
-        classes = np.unique(y)
+        if y.dtype.kind in "iub" and len(y):  # sorting is several times as quick as NumPy's hashing
+            classes = (ordered := np.sort(y))[np.append(True, ordered[1:] != ordered[:-1])]
+        else:
+            classes = np.unique(y)
     except TypeError:
         raise ValueError("Unknown label type: y has missing labels, or mixes types.") from None
     too_many = len(classes) > max(MOST_CLASSES, len(y) // 2)
@@ -176,7 +227,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
 def class_coding(
     estimator: Any, classes: NDArray, labels: NDArray, weights: NDArray, is_paired: bool
 ) -> Classes:
-    """ "balanced" adds up the rows' `weights`."""
+    """For "balanced", it adds up the rows' `weights`."""
     totals, class_weight = np.bincount(labels, weights, len(classes)), estimator.class_weight
     if class_weight is None:
         by_class = np.ones(len(classes))

@@ -32,8 +32,9 @@ def warn_about(estimator: Any, model: Model, X: Matrix, targets: Targets) -> Non
             f"iterations. Raise max_iter, or lower C. {SCALING}",
             ConvergenceWarning,
         )
-    y = targets.values[targets.weights > 0] if epsilon else None
-    if y is not None and np.ptp(y) and epsilon >= (spread := median_and_spread(y)[1]):
+    columns = (part.values[part.weights > 0] for part in (targets.parts() if epsilon else ()))
+    spread = min((median_and_spread(y)[1] for y in columns if np.ptp(y)), default=np.inf)
+    if epsilon >= spread:
         _warn(
             f"epsilon={epsilon:.3g} is wider than the spread of y, {spread:.3g}, so most errors "
             f"cost nothing and the model is all but constant. Try epsilon={spread / 10:.2g}, or "

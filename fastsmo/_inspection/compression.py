@@ -19,7 +19,6 @@ from fastsmo._operators.layout import Layout
 from fastsmo._solvers.linear.systems import solve_explicit
 from fastsmo._threads import Workers, serial_blas
 from fastsmo._training import multiclass
-from fastsmo._training.codings import Coding
 from fastsmo._training.model import KernelDecision, Model, Report
 
 CANDIDATES_PER_VECTOR, FEWEST_CANDIDATES = 4, 1000  # the choice takes candidates × vectors² steps
@@ -124,7 +123,7 @@ def _reduce(
         single = replace(exact, coefficients=terms, intercept=intercept[[machine]])
         values = single.decisions(both[near], workers).exact()[0]
         weights = np.ones(len(near))
-        if type(coding) is not Coding:  # labels are decided where the values are near zero
+        if not coding.is_regression:  # labels are decided where the values are near zero
             weights /= 1 + (FAR * values / (np.abs(values).mean() or 1.0)) ** 2
         intercept[machine] = mean = np.average(values, weights=weights)
         if len(own):

@@ -50,18 +50,18 @@ def _convergence(measurements: Measurements) -> Iterator[Finding]:
         measurements.svm,
         max((machine.kkt_gap for machine in measurements.machines), default=0.0),
     )
-    if gap > 1.05 * measurements.tol or svm.fit_status_:
+    if gap > 1.05 * measurements.tol or getattr(svm, "fit_status_", False):
         yield Finding(
             "not-converged",
             f"The model is not the optimum for these rows: its KKT gap is {gap:.2g}, for "
             f"a tolerance of {measurements.tol:.2g}.",
-            "Scale the features and fit again with max_iter=-1. If the fit had sample weights, "
-            "pass them here too.",
+            "Scale the features and fit again with no tight max_iter. If the fit had sample "
+            "weights, pass them here too.",
         )
 
 
 def _scaling(measurements: Measurements) -> Iterator[Finding]:
-    if not measurements.svm.kernel_.has_vectors:
+    if not measurements.kernel.has_vectors:
         return
     spreads = measurements.column_spreads
     varying = np.sort(spreads[spreads > 0])
@@ -85,7 +85,7 @@ def _scaling(measurements: Measurements) -> Iterator[Finding]:
 
 
 def _gamma(measurements: Measurements) -> Iterator[Finding]:
-    kernel = measurements.svm.kernel_
+    kernel = measurements.kernel
     if not kernel.is_local:
         return
     natural, typical = (
@@ -164,7 +164,9 @@ def _classes(measurements: Measurements) -> Iterator[Finding]:
             f"Every training row is predicted as {labels[predictions[0]]!r}.",
             'Raise C, check gamma, and if the classes differ in size set class_weight="balanced".',
         )
-    totals = np.bincount(targets, measurements.weights * svm.class_weight_[targets])
+    totals = np.bincount(
+        targets, measurements.weights * measurements.model.coding.class_weight[targets]
+    )
     rarest = int(np.where(totals > 0, totals, np.inf).argmin())
     recall = np.mean(predictions[targets == rarest] == rarest)
     if totals.max() > MOST_IMBALANCE * totals[rarest] and recall < LEAST_RECALL:

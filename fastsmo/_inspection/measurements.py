@@ -20,6 +20,7 @@ from fastsmo._solvers.spread import median_and_spread
 from fastsmo._threads import Workers
 from fastsmo._training.codings import Classes
 from fastsmo._training.model import Model
+from fastsmo.kernels import Kernel
 
 ON_BOUND = 1e-9  # relatively; a ν-classifier's coefficients have been divided and multiplied again
 NOISE = 0.05  # of each column's standard deviation; or for sparse rows, of each value
@@ -82,6 +83,20 @@ def _count(values: NDArray) -> int:
     return int(np.count_nonzero(values))
 
 
+def training_targets(svm: Any, y: Any, weights: NDArray) -> NDArray:
+    if not is_classifier(svm):
+        return targets_for(svm, y, weights).values
+    y = check_targets(svm, y, len(weights), None)
+    targets = np.minimum(svm.classes_.searchsorted(y), len(svm.classes_) - 1)
+    if np.any(svm.classes_[targets] != y):
+        raise _other_labels()
+    return targets
+
+
+def _other_labels() -> ValueError:
+    return ValueError("diagnose needs the training labels, and y is not those.")
+
+
 @dataclass
 class Measurements:
     svm: Any
@@ -103,22 +118,33 @@ class Measurements:
                 "diagnose needs the training rows, in their order, and X is not those."
             )
         weights = check_weights(sample_weight, X.shape[0])
-        if isinstance(model.coding, Classes):
-            y = check_targets(svm, y, len(weights), None)
-            targets = np.minimum(svm.classes_.searchsorted(y), len(svm.classes_) - 1)
-            if np.any(svm.classes_[targets] != y) or np.any(
-                targets[decision.support] != decision.labels
-            ):
-                raise ValueError("diagnose needs the training labels, and y is not those.")
-        else:
-            targets = targets_for(svm, y, weights).values
+        targets = training_targets(svm, y, weights)
+        if isinstance(model.coding, Classes) and np.any(
+            targets[decision.support] != decision.labels
+        ):
+            raise _other_labels()
         kernel = kernel if decision.origin is None else kernel.centred()
         operator = kernel.exact_operator(X, svm.cache_size * 2**20, workers)
         return cls(svm, model, X, targets, weights, operator, workers)
 
     @property
+    def kernel(self) -> Kernel:
+        return self.model.decision.kernel
+
+    @property
     def bounded(self) -> Any:
+        """For each support vector, whether it is at a bound."""
         return self.model.report.bounded
+
+    @property
+    def machine_names(self) -> list[str]:
+        names = self.model.coding.machine_names()
+        return [names[at] for at in self.indices]
+
+    @property
+    def violations(self) -> dict[str, int]:
+        counts = np.sum([(own.n_too_small, own.n_too_large) for own in self.machines], axis=0)
+        return dict(zip(("too small", "too large"), counts.tolist(), strict=True))
 
     @property
     def tol(self) -> float:
@@ -173,14 +199,7 @@ class Measurements:
     def truncated_score(self, share: float) -> float:
         """The score with only each machine's largest coefficients."""
         model = self.model.decision
-        kept = model.coefficients.copy()
-        for start, end in zip(kept.indptr, kept.indptr[1:], strict=False):
-            own = kept.data[start:end]
-            # Many are equal, at the bound, and sorted by class: ties are broken across all of them.
-            order = np.random.default_rng(0).permutation(len(own))
-            order = order[np.argsort(-np.abs(own[order]), kind="stable")]
-            own[order[int(np.ceil(share * len(own))) :]] = 0
-        kept.eliminate_zeros()
+        kept = largest_share(model.coefficients, share)
         used = np.unique(kept.indices)
         vectors = model.vectors[used] if model.kernel.has_vectors else model.vectors
         fewer = replace(model, support=model.support[used], vectors=vectors)
@@ -189,7 +208,7 @@ class Measurements:
 
     @cached_property
     def flip_share(self) -> float | None:
-        if not self.svm.kernel_.has_vectors:
+        if not self.kernel.has_vectors:
             return None
         rows, random = spread_evenly(self.X.shape[0], NOISY_ROWS), np.random.default_rng(0)
         if hasattr(self.svm, "offset_"):  # free vectors lie on its boundary by construction
@@ -222,6 +241,19 @@ class Measurements:
             return model.answer(model.coding.indices, X, self.workers)
         values = model.scores(X, self.workers)
         return values if is_regressor(self.svm) else (values > 0).astype(int)
+
+
+def largest_share(matrix: Matrix, share: float) -> sp.csr_array:
+    """Only that share of each row's values."""
+    kept = sp.csr_array(matrix, copy=True)
+    for start, end in zip(kept.indptr, kept.indptr[1:], strict=False):
+        own = kept.data[start:end]
+        # Many are equal, at the bound, and sorted by class: ties are broken across all of them.
+        order = np.random.default_rng(0).permutation(len(own))
+        order = order[np.argsort(-np.abs(own[order]), kind="stable")]
+        own[order[int(np.ceil(share * len(own))) :]] = 0
+    kept.eliminate_zeros()
+    return kept
 
 
 def _differ(first: Matrix, second: Matrix) -> bool:

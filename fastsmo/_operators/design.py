@@ -66,7 +66,7 @@ class RowDesign(Design):
         return RowDesign(take_rows(self.rows, rows), self.width - 1, self.bias, self.workers)
 
     def dot(self, weights: NDArray) -> NDArray:
-        scores, weights = np.empty(self.n_rows), np.ascontiguousarray(weights)
+        scores, weights = np.empty((self.n_rows, *weights.shape[1:])), np.ascontiguousarray(weights)
         self.workers.map(
             lambda span: dot_rows(take_rows(self.rows, span), self.bias, weights, scores[span]),
             self.workers.spans(self.n_rows, self.seconds),

@@ -37,6 +37,7 @@ class Formulation(ABC):
     n_sides: ClassVar[int] = 1  # variables for each row
     sums_to_zero: ClassVar[bool] = True  # whether Σβ = 0
     has_targets: ClassVar[bool] = True  # or else the objective is ½ βᵀKβ alone
+    ignores_idle_rows: ClassVar[bool] = False  # a row with β = 0 can go, and nothing changes
 
     @abstractmethod
     def problem(
@@ -51,6 +52,7 @@ class Formulation(ABC):
 @dataclass(frozen=True)
 class Classification(Formulation):
     C: float = 1.0
+    ignores_idle_rows = True
 
     def problem(self, samples: NDArray, y: NDArray, weights: NDArray, costs: NDArray) -> Problem:
         bounds, size = self.C * costs, len(samples)
@@ -94,7 +96,7 @@ class Regression(Formulation):
 
     epsilon: float
     C: float = 1.0
-    n_sides = 2
+    n_sides, ignores_idle_rows = 2, True
 
     def problem(self, samples: NDArray, y: NDArray, weights: NDArray, costs: NDArray) -> Problem:
         zeros, (median, spread) = np.zeros(len(samples)), median_and_spread(y)

@@ -4,6 +4,8 @@ Each fold is refitted from the full solution. Its held-out rows stay in the prob
 at zero, so their outputs are kept up to date.
 """
 
+import copy
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,7 @@ from fastsmo._planner import LARGEST_SMALL
 from fastsmo._solvers.batch import solve_batch
 from fastsmo._solvers.decomposition import Decomposition, Settings
 from fastsmo._solvers.problem import Problem, Solutions, Stack
+from fastsmo._training.codings import Targets
 
 N_FOLDS = 5
 EFFORT = 10  # times a batch's usual steps, as nothing finishes a fold afterwards
@@ -57,15 +60,27 @@ def deal_folds(
 
 
 def calibration_folds(
-    labels: NDArray, weights: NDArray, originals: NDArray, random: np.random.RandomState
-) -> NDArray:
-    """Each row's weight, its share of an observation, and its fold.
+    X: Matrix,
+    targets: Targets,
+    rows: NDArray,
+    random: np.random.RandomState,
+    is_kernel: bool = False,
+) -> Iterator[tuple[Targets, NDArray]]:
+    """Each column's targets, with each row's weight, its share of an observation, and its fold.
 
-    Copies of a row are one observation, and must not train their own fold.
+    `rows` are the training rows among X, in their order. Copies of a row are one observation, and
+    must not train their own fold.
     """
-    firsts, fold_of = np.flatnonzero(originals == np.arange(len(labels))), np.zeros(len(labels))
-    fold_of[firsts] = deal_folds(labels[firsts], N_FOLDS, random)
-    return np.column_stack([weights, 1 / np.bincount(originals)[originals], fold_of[originals]])
+    for part in (parts := targets.parts()):
+        weights = part.weights * (part.coding.class_weight[part.values] > 0)
+        own, folds = rows[weights[rows] > 0], np.zeros((len(weights), 3))
+        originals, fold_of = find_originals(X, own, is_kernel=is_kernel), np.zeros(len(own))
+        firsts = np.flatnonzero(originals == np.arange(len(own)))
+        dealer = random if len(parts) == 1 else copy.deepcopy(random)  # as if each were alone
+        fold_of[firsts] = deal_folds(part.values[own[firsts]], N_FOLDS, dealer)
+        counts = 1 / np.bincount(originals)[originals]
+        folds[own] = np.column_stack([weights[own], counts, fold_of[originals]])
+        yield part, folds
 
 
 def fit_sigmoids(

@@ -3,13 +3,16 @@
 The rules use only operations that an ONNX graph's values have too, so the export runs them as well.
 """
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from fastsmo._solvers.formulations import Subsets
 from fastsmo._threads import Workers
@@ -37,6 +40,28 @@ class Problems(NamedTuple):
         rows = weights.nonzero()[0]
         subsets = Subsets(np.array([0, len(rows)]), rows, y[rows], own := weights[rows], own)
         return cls(np.array([len(rows)]), np.zeros(1), lambda _: subsets)
+
+    @classmethod
+    def join(cls, parts: Sequence["Problems"]) -> "Problems":
+        if len(parts) == 1:
+            return parts[0]
+        starts = [0, *accumulate(len(part.sizes) for part in parts)]
+
+        def subsets(span: slice) -> Subsets:
+            first, end = bisect_right(starts, span.start) - 1, bisect_right(starts, span.stop - 1)
+            spans = (
+                slice(max(0, span.start - starts[at]), min(span.stop, starts[at + 1]) - starts[at])
+                for at in range(first, end)
+            )
+            runs = [part.subsets(own) for part, own in zip(parts[first:end], spans, strict=True)]
+            columns = (
+                own[0] if own[0] is None else np.concatenate(own) for own in zip(*runs, strict=True)
+            )
+            return Subsets._make(columns)._replace(starts=np.append(0, sizes[span].cumsum()))
+
+        sizes = np.concatenate([part.sizes for part in parts])
+        constants = np.concatenate([part.constants for part in parts])
+        return cls(sizes, constants, subsets, parts[0].has_folds)
 
     def with_folds(self, folds: NDArray) -> "Problems":
         """The same problems, to be calibrated. `folds` has a row for each training row."""
@@ -70,7 +95,10 @@ class Decisions:
         return table[indices]
 
     def probabilities(self, coding: "Classes") -> Any:
-        """(rows, classes)."""
+        """(rows, classes), or (rows, labels)."""
+        if coding.n_outputs:
+            with np.errstate(over="ignore"):
+                return expit(self.exact().T * coding.sigmoids[:, 0] + coding.sigmoids[:, 1])
         parts = coding.sigmoids, coding.live, coding.is_paired
         return probabilities(self.exact(), *parts, self.workers or Workers())
 
@@ -87,7 +115,12 @@ class LabelRule(NamedTuple):
 class Coding:
     """Regression: one machine, whose value is the answer."""
 
-    n_classes, is_paired = 1, False
+    n_classes, is_paired, is_regression = 1, False, True
+    n_outputs = 0  # the columns of y, if it has several
+
+    def parts(self, targets: NDArray, weights: NDArray) -> list["Targets"]:
+        """The targets of each column of y."""
+        return [Targets(self, targets, weights)]
 
     def problems(self, targets: NDArray, weights: NDArray) -> Problems:
         return Problems.single(targets, weights)
@@ -111,6 +144,8 @@ class Coding:
 
 
 class Outliers(Coding):
+    is_regression = False
+
     def predict(self, decisions: Decisions) -> Any:
         return (self.scores(decisions) > 0).astype(np.intp) * 2 - 1
 
@@ -125,7 +160,8 @@ class Classes(Coding):
     by_probability: bool  # whether probabilities, where there are any, decide the label
     sigmoids: NDArray = field(default_factory=lambda: np.zeros((0, 2)))  # slopes and offsets
     label_order: NDArray | None = None  # an imported model breaks ties in its file's order
-    rule: LabelRule = field(default_factory=LabelRule)
+    rule: LabelRule = LabelRule()  # noqa: RUF009 - it is immutable
+    is_regression = False
 
     @staticmethod
     def kind(n_classes: int, is_paired: bool) -> type["Classes"]:
@@ -149,6 +185,10 @@ class Classes(Coding):
 
     def with_sigmoids(self, sigmoids: NDArray) -> Self:
         return replace(self, sigmoids=sigmoids)
+
+    @property
+    def public_classes(self) -> NDArray:
+        return self.classes
 
     def libsvm_signs(self) -> NDArray:
         """Between a logit's slope and offset, and LIBSVM's A and B for the pair's first class."""
@@ -193,7 +233,10 @@ class OneVsOne(Classes):
 
     def problems(self, targets: NDArray, weights: NDArray) -> Problems:
         rows = (costs := weights * self.class_weight[targets]).nonzero()[0]
-        counts, (plus, minus) = np.bincount(targets[rows], minlength=self.n_classes), self._pairs()
+        counts, (plus, minus) = (
+            np.bincount(targets[rows], minlength=self.n_classes),
+            class_pairs(self.n_classes),
+        )
         by_label, ends = rows[targets[rows].argsort(kind="stable")], counts.cumsum().tolist()
         members = [by_label[a:b] for a, b in zip([0, *ends], ends, strict=False)]
         # Where one side is empty, there is no problem to solve, and only a constant answer.
@@ -216,12 +259,8 @@ class OneVsOne(Classes):
         return to_dual_coef(coefficients, groups, self.n_classes)
 
     def machine_names(self) -> list[str]:
-        first, second = (self.classes[side].tolist() for side in self._pairs())
+        first, second = (self.classes[side].tolist() for side in class_pairs(self.n_classes))
         return [*map("{} against {}".format, first, second)]
-
-    def _pairs(self) -> tuple[NDArray, NDArray]:
-        """Each machine's positive and negative class."""
-        return class_pairs(self.n_classes)
 
     def _winners(self, decisions: Decisions) -> Any:
         if self.rule.is_dag:
@@ -251,13 +290,21 @@ class OneVsOne(Classes):
         return first
 
 
-class Binary(OneVsOne):
+class Binary(Classes):
     """The second class is the positive one. An imported model may have just one class."""
 
-    scores, dual_coef, machine_names = Coding.scores, Coding.dual_coef, Coding.machine_names
+    is_paired, scores, machine_names = True, Coding.scores, Coding.machine_names
 
-    def _pairs(self) -> tuple[NDArray, NDArray]:
-        return class_pairs(2)[::-1]
+    def problems(self, targets: NDArray, weights: NDArray) -> Problems:
+        rows = (costs := weights * self.class_weight[targets]).nonzero()[0]
+        rows = rows[np.argsort(targets[rows] == 0, kind="stable")]
+        parts = rows, targets[rows] > 0, weights[rows], costs[rows]
+        subsets, (has_minus, has_plus) = (
+            Subsets(np.array([0, len(rows)]), *parts),
+            self.live.tolist(),
+        )
+        sizes = np.array([len(rows) * (has_minus and has_plus)])
+        return Problems(sizes, np.array([2.0 * has_plus - 1]), lambda _: subsets)
 
     def _winners(self, decisions: Decisions) -> Any:
         return (decisions.rough()[0] > 0).astype(np.intp)
@@ -267,3 +314,12 @@ class Targets(NamedTuple):
     coding: Any
     values: NDArray  # for each training row
     weights: NDArray
+
+    def problems(self) -> Problems:
+        return self.coding.problems(self.values, self.weights)
+
+    def parts(self) -> list["Targets"]:
+        return self.coding.parts(self.values, self.weights)
+
+    def take(self, rows: NDArray) -> "Targets":
+        return Targets(self.coding, self.values[rows], self.weights[rows])

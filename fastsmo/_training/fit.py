@@ -27,14 +27,13 @@ from fastsmo._training.calibration import (
     N_FOLDS,
     PROBE_ROWS,
     calibration_folds,
-    find_originals,
     fit_sigmoids,
 )
 from fastsmo._training.codings import Problems, Targets
 from fastsmo._training.kernel_weights import learn_weights
 from fastsmo._training.machines import Machines
 from fastsmo._training.model import KernelDecision, Model, Report
-from fastsmo._training.warm_starts import PathWarmStart, WarmStart
+from fastsmo._training.warm_starts import FoldWarmStart, PathWarmStart, WarmStart
 from fastsmo.kernels import Kernel
 
 IDENTITY_MASS = 0.01  # with less, a row's neighbours hardly move its decision value
@@ -58,16 +57,13 @@ class Specification:
 
 def fit(X: Matrix, targets: Targets, spec: Specification, start: WarmStart | None = None) -> Model:
     """The kernel must be `fitted`."""
-    problems, workers = (
-        targets.coding.problems(targets.values, targets.weights),
-        spec.settings.workers,
-    )
+    problems, workers = targets.problems(), spec.settings.workers
     if spec.kernel.is_learned:
         spec, operator, start = _learn_kernel(X, problems, spec, start)
     else:
         operator = spec.operator(X, problems.sizes)
     if spec.random is not None:
-        problems = problems.with_folds(folds_of(X, targets, spec, operator, np.arange(X.shape[0])))
+        problems = problems_with_folds(X, targets, spec, operator, np.arange(X.shape[0]))
     with Progress(bool(spec.title), spec.title, len(problems.sizes)) as progress:
         machines = solve(operator, problems, spec.formulation, spec.settings, start, progress)
     is_suspect = spec.kernel.is_local and FEWEST_ROWS <= X.shape[0] < 2 * len(machines.support)
@@ -118,20 +114,16 @@ def _learn_kernel(
     return replace(spec, kernel=replace(kernel, weights=weights)), operator_for(weights), start
 
 
-def folds_of(
+def problems_with_folds(
     X: Matrix, targets: Targets, spec: Specification, operator: Operator, rows: NDArray
-) -> NDArray:
-    """`calibration_folds` for all of X, of which `rows` are the training rows in their order."""
+) -> Problems:
+    """The problems, ready to be calibrated. `rows` are the training rows among X, in order."""
     assert spec.random is not None
-    weights = targets.weights * (targets.coding.class_weight[targets.values] > 0)
-    rows = rows[weights[rows] > 0]
-    if not spec.kernel.has_vectors:
+    if is_kernel := not spec.kernel.has_vectors:
         probe = spread_evenly(X.shape[0], PROBE_ROWS)
         X = operator.entries(probe, np.arange(X.shape[0]), spec.settings.workers).T.copy()
-    originals = find_originals(X, rows, is_kernel=not spec.kernel.has_vectors)
-    folds = np.zeros((len(weights), 3))
-    folds[rows] = calibration_folds(targets.values[rows], weights[rows], originals, spec.random)
-    return folds
+    parts = calibration_folds(X, targets, rows, spec.random, is_kernel)
+    return Problems.join([part.problems().with_folds(folds) for part, folds in parts])
 
 
 def assemble(
@@ -154,7 +146,7 @@ def solve(
     problems: Problems,
     formulation: Formulation,
     settings: Settings,
-    start: WarmStart | PathWarmStart | None = None,
+    start: WarmStart | PathWarmStart | FoldWarmStart | None = None,
     progress: Progress | None = None,
 ) -> Machines:
     sizes, workers = formulation.n_sides * problems.sizes, settings.workers

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from fastsmo._matrix import MOST_FEATURES, Matrix, with_width
+from fastsmo._matrix import MOST_FEATURES, Matrix, as_dense, with_width
 from fastsmo._operators.linear import linear_scores
 from fastsmo._operators.prediction import in_batches
 from fastsmo._solvers.problem import Stop
@@ -32,6 +32,11 @@ class LinearDecision:
     def width(self) -> int:
         """How many values prediction holds for each row."""
         return self.coef.shape[0]
+
+    def with_constant(self, bias: float) -> NDArray:
+        """The weights, and last that of a constant feature of this size."""
+        constant = np.broadcast_to(self.intercept / (bias or np.inf), self.width)
+        return np.column_stack([as_dense(self.coef), constant])
 
     def decisions(self, X: Matrix, workers: Workers) -> Decisions:
         return Decisions(_finite(linear_scores(X, self.coef.T) + self.intercept).T, workers)
@@ -147,7 +152,8 @@ class Report(NamedTuple):
     objective: NDArray | None = None
     gap_history: NDArray | None = None
     bounded: NDArray | None = None  # whether each support vector is at a bound, in any machine
-    # These are only for warnings, and are not stored.
+    # The rest is for warnings and warm starts, and is not stored.
+    duals: list | None = None  # of each linear problem
     shortfall: Shortfall | None = None
     is_identity: bool = False  # whether the kernel matrix all but is
 

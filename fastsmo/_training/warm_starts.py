@@ -58,6 +58,21 @@ class PathWarmStart(NamedTuple):
         return start
 
 
+class FoldWarmStart(NamedTuple):
+    """Solutions on nearly the same rows of the same matrix. Both are (problems, all rows)."""
+
+    coefficients: NDArray  # zero outside the problem's rows
+    outputs: NDArray
+
+    def starter(self, sizes: NDArray, n_rows: int, cost: float) -> Starter:
+        def start(stack: Stack, first: int) -> Stack:
+            problems = first + np.arange(len(stack))
+            own = problems.repeat(sizes[problems]), stack.whole.samples
+            return _started(stack, self.coefficients[own], self.outputs[own], 1.0)
+
+        return start
+
+
 def _with_overlap(problem: Problem, guess: NDArray) -> NDArray:
     """A ν-regressor's tube may have no width. The rest of its total then lies on both sides."""
     costs = problem.upper[: len(problem.samples)]

@@ -13,16 +13,18 @@ from fastsmo._training.model import Kept
 from fastsmo.kernels import Function, Kernel
 
 # Each stored name: the kinds of dtype that it may have, and its shape. In a shape, d counts
-# features, k classes, m machines and v vectors, and None is any length.
+# features, k classes, m machines and v vectors, and None is any length. The axis o is there
+# only if y had columns, and counts them.
 FIELDS: dict[str, tuple[str, tuple | None]] = {
     "n_features": ("i", ()),
     "feature_names": ("OU", ("d",)),
     "classes": ("biufOUSMm", ("k",)),
-    "class_weight": ("f", ("k",)),
+    "class_weight": ("f", ("o", "k")),
+    "n_outputs": ("i", ()),
     "n_iter": ("i", None),
     "gap_history": ("f", (None, 2)),
     "training_shape": ("i", (None,)),
-    "live": ("b", ("k",)),
+    "live": ("b", ("o", "k")),
     "label_order": ("i", ("k",)),
     "bounded": ("b", ("v",)),
     "fit_status": ("i", ()),
@@ -51,6 +53,9 @@ def _check_fitted(estimator: Any, fitted: dict[str, Any]) -> None:
     if fitted.get("paired") and n_classes > 2:
         n_machines = n_classes * (n_classes - 1) // 2
     sizes = {"d": fitted["n_features"], "k": n_classes, "m": n_machines}
+    if "n_outputs" in fitted:
+        sizes["o"] = sizes["m"] = fitted["n_outputs"]
+        _require(sizes["o"] > 1 and n_classes == 1 + is_classifier(estimator), "n_outputs")
     _require(n_classes > 0, "classes")
     if isinstance(estimator, KernelPredictor):
         sizes["v"] = len(fitted["support"])
@@ -127,11 +132,11 @@ def _check(name: str, value: Any, kinds: str, shape: tuple | None, sizes: dict[s
             name in ("cost", "gap_history") or np.isfinite(values).all(), f"the values of {name}"
         )
     if shape is not None:
-        expected = [sizes.get(size, size) for size in shape]
+        expected = [sizes.get(size, size) for size in shape if size != "o" or "o" in sizes]
         fits = all(
             size in (None, actual) for size, actual in zip(expected, array.shape, strict=False)
         )
-        _require(fits and array.ndim == len(shape), f"the shape of {name}")
+        _require(fits and array.ndim == len(expected), f"the shape of {name}")
 
 
 def _require(holds: Any, what: str) -> None:

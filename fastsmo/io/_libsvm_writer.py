@@ -84,6 +84,8 @@ def _check_writable(model: Any) -> Any:
     labels, fault, coding = getattr(svm, "classes_", np.zeros(0)), None, model_of(svm).coding
     if scalers:
         fault = "a scaler. Scale the rows first, and write the estimator alone"
+    elif coding.n_outputs:
+        fault = "several columns of y"
     elif not hasattr(svm, "kernel_"):
         fault = 'a linear estimator. Use kernel="linear"'
     elif not svm.kernel_.has_vectors:

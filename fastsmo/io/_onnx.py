@@ -99,6 +99,8 @@ def _scaled(rows: Value, scaler: Any) -> Value:
 def _probabilities(values: Value, coding: Classes) -> Value:
     (slopes, offsets), live = coding.sigmoids.T, coding.live
     logits = values * slopes + offsets
+    if coding.n_outputs:
+        return _sigmoid(logits)
     if np.count_nonzero(live) == 1:
         return values @ np.zeros((len(slopes), len(live))) + live.astype(float)
     if len(live) == 2:

@@ -7,8 +7,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from fastsmo._estimators.base import rows_for
-from fastsmo._estimators.validation import find_classes
+from fastsmo._estimators.base import Classifier, Regressor, rows_for, targets_for
 from fastsmo._sklearn import take_items
 from fastsmo._solvers.spread import median_and_spread
 from fastsmo.kernels import make_kernel
@@ -24,24 +23,30 @@ FINE_ROUNDS = 3  # each moves on from the best so far, so the search can leave t
 
 class Proposals:
     def __init__(self, study: Study) -> None:
-        model, train = clone(study.estimator), study.folds[0][0]
-        self.svm = last_step(model)
+        model, (train, _, y) = clone(study.estimator), study.folds[0]
+        self.svm: Any = last_step(model)
         self.prefix = prefix_of(model)
-        X, y = take_items(study.X, train), np.ravel(take_items(study.y, train))
-        self.gamma = None  # any kernel but scikit-learn's four is the user's choice, and stays
-        self.is_usual = self.svm.kernel in ("rbf", "linear", "poly", "sigmoid")
-        if self.is_usual or self.svm.kernel in ("laplacian", "chi2"):
+        if not isinstance(self.svm, Classifier | Regressor):
+            name = f"{type(self.svm).__module__}.{type(self.svm).__name__}"
+            raise ValueError(f"SVMSearchCV needs a param_grid for {name}.")
+        X, y = take_items(study.X, train), take_items(y, train)
+        # Any kernel but scikit-learn's four is the user's choice, and stays.
+        self.gamma, self.kernel = None, getattr(self.svm, "kernel", None)
+        self.is_usual = self.kernel in ("rbf", "linear", "poly", "sigmoid", None)
+        if self.is_usual or self.kernel in ("laplacian", "chi2"):
             if isinstance(model, Pipeline) and len(model) > 1:
                 X = model[:-1].fit_transform(X, y)
-            kernel: Any = make_kernel("rbf" if self.is_usual else self.svm.kernel)
+            kernel: Any = make_kernel("rbf" if self.is_usual else self.kernel)
             self.gamma = kernel.suggest_gamma(rows_for(self.svm, X, reset=True))
+        parts = targets_for(self.svm, y, np.ones(len(train))).parts()
+        columns = [part.values[part.weights > 0] for part in parts]
         self.cost, self.largest_nu = 1.0, 1.0
         self.fixed: dict[str, list] = {}
-        if hasattr(self.svm, "class_weight"):
-            counts = np.bincount(find_classes(y)[1])
-            self.largest_nu = 2 * counts.min() / (counts.min() + counts.max())
+        if isinstance(self.svm, Classifier):
+            counts = (own[own > 0] for own in map(np.bincount, columns))
+            self.largest_nu = min(2 * own.min() / (own.min() + own.max()) for own in counts)
         else:
-            self.cost = median_and_spread(y.astype(float))[1]
+            self.cost = min(median_and_spread(column)[1] for column in columns)
             epsilon = getattr(self.svm, "epsilon", 0)
             if epsilon == DEFAULT_EPSILON or epsilon > self.cost / 2:
                 self.fixed = {"epsilon": [DEFAULT_EPSILON * self.cost]}
@@ -49,11 +54,14 @@ class Proposals:
     def coarse(self) -> list[dict[str, Any]]:
         def strengths(scale: float) -> dict[str, list]:
             if hasattr(self.svm, "C"):
-                return {"C": [cost * self.cost * scale for cost in COSTS]} | self.fixed
+                unit = 1.0 if "squared" in getattr(self.svm, "loss", "") else self.cost
+                return {"C": [cost * unit * scale for cost in COSTS]} | self.fixed
             return {"nu": [nu * self.largest_nu for nu in NUS]}
 
         if self.gamma is None:
             return self._candidates([strengths(1.0)])
+        if self.kernel is None:
+            return self._candidates([strengths(self.gamma)])
         gammas = {"gamma": [gamma * self.gamma for gamma in GAMMAS]}
         if not self.is_usual:
             return self._candidates([gammas | strengths(1.0)])

@@ -2,58 +2,54 @@
 
 import time
 import warnings
-from collections import Counter
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import indexable
-from sklearn.utils.parallel import Parallel, delayed
 
-from fastsmo._constraints import CONSTRAINTS
+from fastsmo._constraints import CONSTRAINTS, POSITIVE_COUNT
 from fastsmo._docstrings import documented
 from fastsmo._estimators import validation
-from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR
-from fastsmo._matrix import cut
+from fastsmo._estimators.base import SVM, Classifier, Regressor
 from fastsmo._progress import Progress
 from fastsmo._sklearn import Search, count_rows
+from fastsmo.model_selection._evaluation import evaluate, report_failures, score_rows
 from fastsmo.model_selection._proposals import FINE_ROUNDS, Proposals, is_tried
 from fastsmo.model_selection._study import (
-    ALONG_PATH,
+    Fold,
     Study,
     Trial,
-    grouped,
-    identity,
     last_step,
+    only_predicts,
     prefix_of,
+    splitter_for,
+    with_error_score,
 )
-from fastsmo.model_selection._trials import run_trials
-
-PARTS_PER_WORKER = 2  # fewer share more work, and more end closer together
 
 
 @documented
 @dataclass(eq=False, repr=False)
 class SVMSearchCV(Search):
-    """`GridSearchCV` for the kernel estimators, with work shared between the fits.
+    """`GridSearchCV` and `RandomizedSearchCV`, with work shared between the fits.
 
     Folds and candidates share their kernel values, within the estimator's `cache_size`, and each
-    fit starts from that with the next smaller C. A candidate that fails scores NaN, with a warning.
+    fit starts from that with the next smaller C.
     Inside ``joblib.parallel_config``, the fits are spread over that backend's workers.
 
     Parameters
     ----------
-    estimator : SVC, NuSVC, SVR, NuSVR, or a Pipeline that ends in one
-        Earlier steps are fitted on each fold's training rows.
+    estimator : estimator or Pipeline
+        Any that `GridSearchCV` takes. fastsmo's classifiers and regressors share work, also at the
+        end of a pipeline, whose earlier steps are fitted on each fold's training rows.
     param_grid : dict or list of dicts, default=None
-        The values to try, as for `GridSearchCV`. With None, the search chooses between the RBF and
+        Lists of values to try, or distributions. With None, the search chooses between the RBF and
         the linear kernel, and finds gamma and C (nu for `NuSVC`), from coarse to fine. An
         `epsilon` that is the default, or too wide, becomes a tenth of the targets' spread.
     cv : int, splitter or iterable, default=5
@@ -62,6 +58,14 @@ class SVMSearchCV(Search):
         What to maximise. None is the estimator's `score`.
     refit : bool, str or callable, default=True
         Whether to fit the best candidate on all rows. With several scores, the name of one.
+    n_iter : int, default=None
+        How many candidates to draw at random. None is the whole grid, or 10 with distributions.
+    random_state : int or RandomState, default=None
+        Seeds those draws. None is a fixed seed.
+    error_score : float or "raise", default=np.nan
+        The score of a fit that fails, which also warns.
+    return_train_score : bool, default=False
+        Whether `cv_results_` has the scores on the training rows too.
     {n_jobs}
     verbose : bool, default=False
         Whether to show a progress bar.
@@ -85,9 +89,9 @@ class SVMSearchCV(Search):
 
     constraints = Search.constraints | {
         "param_grid": [dict, list, None],
-        "n_jobs": CONSTRAINTS["n_jobs"],
+        "n_iter": [*POSITIVE_COUNT, None],
+        **{name: CONSTRAINTS[name] for name in ("n_jobs", "random_state")},
     }
-    error_score, return_train_score = np.nan, False  # the base class reads these
 
     estimator: Any
     param_grid: dict | list[dict] | None = None
@@ -95,6 +99,10 @@ class SVMSearchCV(Search):
     cv: Any = 5
     scoring: Any = None
     refit: Any = True
+    n_iter: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    error_score: float | str = np.nan
+    return_train_score: bool = False
     n_jobs: int | None = None
     verbose: bool = False
 
@@ -121,7 +129,7 @@ class SVMSearchCV(Search):
             self.n_splits_ = len(study.folds)
             with Progress(self.verbose, type(self).__name__, 0, "fit") as progress:
                 trials = self._search(study, progress)
-            _report_failures(trials, were_asked_for=self.param_grid is not None)
+            report_failures(trials, self.error_score, warns=self.param_grid is not None)
             self.cv_results_ = self._results(trials)
             if self.multimetric_ and callable(self.scoring):
                 self._check_refit(next(t for t in trials if not t.error).test_scores)
@@ -131,36 +139,45 @@ class SVMSearchCV(Search):
         return self
 
     def _study(self, X: Any, y: Any, params: dict, scorer: Any) -> Study:
-        svm = last_step(self.estimator)
-        if not isinstance(svm, SVC | NuSVC | SVR | NuSVR):
-            raise ValueError(
-                "SVMSearchCV needs fastsmo's SVC, NuSVC, SVR or NuSVR, or a Pipeline that ends in "
-                f"one, but got {type(svm).__module__}.{type(svm).__name__}. Use GridSearchCV."
-            )
-        X, y = indexable(X, y)
-        validation.check_targets(self, y, count_rows(X), None)
+        svm, (X, y) = last_step(self.estimator), indexable(X, y)
+        if isinstance(svm, Classifier | Regressor) and not validation.has_columns(y):
+            validation.check_targets(self, y, count_rows(X), None)
         routed = self._route(X, params)
         fit_params = dict(routed.estimator.fit)
         if "sample_weight" in fit_params and not get_config()["enable_metadata_routing"]:
             fit_params[f"{prefix_of(self.estimator)}sample_weight"] = fit_params.pop(
                 "sample_weight"
             )
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        folds = [
-            tuple(map(_indices, fold)) for fold in splitter.split(X, y, **routed.splitter.split)
-        ]
+        splitter = splitter_for(self.cv, y, is_classifier(self.estimator))
+        folds = [Fold.of(split, y) for split in splitter.split(X, y, **routed.splitter.split)]
         if not folds:
             raise ValueError("cv gave no folds. An iterator can be used only once.")
-        is_named = all(isinstance(one, str | None) for one in _listed(self.scoring))
-        score_params = dict(routed.scorer.score)
-        n_jobs = self.n_jobs or svm.n_jobs
         return Study(
-            self.estimator, X, y, fit_params, folds, scorer, score_params, is_named, n_jobs
-        )  # type: ignore[arg-type]
+            self.estimator,
+            X,
+            folds,
+            with_error_score(scorer, self.error_score),
+            only_predicts(self.scoring),
+            self.n_jobs or (svm.n_jobs if isinstance(svm, SVM) else None),
+            fit_params,
+            dict(routed.scorer.score),
+            self.error_score,
+            self.return_train_score,
+        )
+
+    def _candidates(self, grids: Any) -> list[dict]:
+        values = chain(*(grid.values() for grid in ([grids] if isinstance(grids, dict) else grids)))
+        if self.n_iter or any(hasattr(one, "rvs") for one in values):
+            return list(
+                ParameterSampler(grids, self.n_iter or 10, random_state=self.random_state or 0)
+            )
+        if not (candidates := list(ParameterGrid(grids))):
+            raise ValueError("param_grid holds no candidate.")
+        return candidates
 
     def _search(self, study: Study, progress: Progress) -> list[Trial]:
         if self.param_grid is not None:
-            return _evaluate(study, list(ParameterGrid(self.param_grid)), progress)
+            return _evaluate(study, self._candidates(self.param_grid), progress)
         proposals = Proposals(study)
         trials = _evaluate(study, proposals.coarse(), progress)
         for _ in range(FINE_ROUNDS if any(not trial.error for trial in trials) else 0):
@@ -174,23 +191,12 @@ class SVMSearchCV(Search):
         return trials
 
     def _results(self, trials: list[Trial]) -> dict[str, Any]:
-        example = next(trial.test_scores for trial in trials if not trial.error)
-        self.multimetric_ = isinstance(example, dict)
-        missing = dict.fromkeys(example, np.nan) if self.multimetric_ else np.nan
-
-        def numbers(scores: Any) -> Any:  # a scorer that fails among several leaves its traceback
-            if isinstance(scores, dict):
-                return {name: numbers(score) for name, score in scores.items()}
-            return np.nan if isinstance(scores, str) else scores
-
-        rows = [
-            vars(t) | {"test_scores": missing if t.error else numbers(t.test_scores)}
-            for t in trials
-        ]
+        rows = score_rows(trials, self.error_score)
+        self.multimetric_ = isinstance(rows[0]["test_scores"], dict)
         candidates = [trial.params for trial in trials[:: self.n_splits_]]
         with warnings.catch_warnings():
             if any(trial.error for trial in trials):  # there is a warning that says why
-                warnings.filterwarnings("ignore", "One or more of the test scores")
+                warnings.filterwarnings("ignore", "One or more of the (test|train) scores")
             return self._tabulate(candidates, rows)
 
     def _choose(self, study: Study, trials: list[Trial], metric: str) -> None:
@@ -206,54 +212,17 @@ class SVMSearchCV(Search):
             )
         if self.refit:
             start, best = time.perf_counter(), study.model_for(self.best_params_)
-            svm = last_step(best)
-            own, svm.n_jobs = svm.n_jobs, study.n_jobs
-            self.best_estimator_ = best.fit(study.X, study.y, **study.fit_params)
-            svm.n_jobs, self.refit_time_ = own, time.perf_counter() - start
+            svm, y = last_step(best), study.folds[0].y
+            own = {"n_jobs": svm.n_jobs} if isinstance(svm, SVM) else {}
+            vars(svm).update(dict.fromkeys(own, study.n_jobs))
+            best.fit(study.X, *[y] * (y is not None), **study.fit_params)
+            vars(svm).update(own)
+            self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
             self.__dict__.pop("feature_names_in_", None)
             if hasattr(best, "feature_names_in_"):
                 self.feature_names_in_ = best.feature_names_in_
 
 
 def _evaluate(study: Study, candidates: list[dict], progress: Progress) -> list[Trial]:
-    """A trial for each candidate and fold, in that order."""
-    for params in candidates:  # a name that is misspelt is an error, and not a poor candidate
-        study.model_for(params)
-    trials = [Trial(params, fold) for params in candidates for fold in range(len(study.folds))]
-    progress.expect(len(trials))
-    if (n_workers := effective_n_jobs(None)) == 1:
-        return run_trials(study, trials, progress)
-    # Each task is a run of whole paths. Paths that can share a matrix are next to each other.
-    families = grouped(range(len(trials)), lambda at: identity(trials[at].params, ALONG_PATH))
-    paths = [path for family in families for path in grouped(family, lambda at: trials[at].fold)]
-    parts = [[*chain(*paths[span])] for span in cut(len(paths), PARTS_PER_WORKER * n_workers)]
-    tasks = (delayed(run_trials)(study, [trials[at] for at in part]) for part in parts)
-    for part, done in zip(parts, Parallel(batch_size=1)(tasks), strict=True):
-        for at, trial in zip(part, done, strict=True):
-            trial.params, trials[at] = trials[at].params, trial
-        progress.finish(len(part))
-    return trials
-
-
-def _report_failures(trials: list[Trial], *, were_asked_for: bool) -> None:
-    if not trials:
-        raise ValueError("param_grid holds no candidate.")
-    errors = Counter(trial.error for trial in trials if trial.error)
-    causes = "".join(f"\n{count} × {error}" for error, count in errors.most_common())
-    if errors.total() == len(trials):
-        kind = TypeError if all(error.startswith("TypeError") for error in errors) else ValueError
-        raise kind(f"All the {len(trials)} fits failed:{causes}")
-    if errors and were_asked_for:
-        message = f"{errors.total()} fits failed out of a total of {len(trials)}, and score NaN:"
-        warnings.warn(message + causes, FitFailedWarning, stacklevel=3)
-
-
-def _indices(rows: Any) -> Any:
-    rows = np.asarray(rows)
-    return np.flatnonzero(rows) if rows.dtype == bool else rows
-
-
-def _listed(scoring: Any) -> list:
-    if isinstance(scoring, dict):
-        return list(scoring.values())
-    return list(scoring) if isinstance(scoring, list | tuple | set) else [scoring]
+    progress.expect(len(candidates) * len(study.folds))
+    return evaluate(study, candidates, progress)

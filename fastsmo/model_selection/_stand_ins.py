@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
+from fastsmo._estimators.scores import Accuracy, RSquared
 from fastsmo._training.codings import Decisions
 
 
@@ -17,14 +19,14 @@ class _StandIn(BaseEstimator):
         return self.coding.predict(Decisions(X.T))
 
 
-class StandInRegressor(RegressorMixin, _StandIn):
+class _Regressor(RSquared, _StandIn):
     pass
 
 
-class StandInClassifier(ClassifierMixin, _StandIn):
+class _Classifier(Accuracy, _StandIn):
     @property
     def classes_(self) -> NDArray:
-        return self.coding.classes
+        return self.coding.public_classes
 
     def decision_function(self, X: NDArray) -> NDArray:
         return self.coding.scores(Decisions(X.T))
@@ -32,3 +34,12 @@ class StandInClassifier(ClassifierMixin, _StandIn):
     @available_if(lambda self: self.coding.has_probabilities)
     def predict_proba(self, X: NDArray) -> NDArray:
         return Decisions(X.T).probabilities(self.coding)
+
+    @available_if(lambda self: self.coding.has_probabilities)
+    def predict_log_proba(self, X: NDArray) -> NDArray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+def stand_in(coding: Any) -> _StandIn:
+    return (_Regressor if coding.is_regression else _Classifier)(coding)

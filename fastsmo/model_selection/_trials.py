@@ -3,11 +3,16 @@
 Trials on the same rows share those rows' dot products, and with the same kernel also its matrix.
 """
 
+import copy
+import hashlib
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,15 +22,19 @@ from sklearn.pipeline import Pipeline
 
 from fastsmo._estimators.base import specification_of
 from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR
-from fastsmo._estimators.kernel_base import KernelSVM
-from fastsmo._planner import count_workspaces
+from fastsmo._estimators.linear import LinearSVC, LinearSVR
+from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
+from fastsmo._matrix import cut
+from fastsmo._planner import count_workspaces, folds_at_once
 from fastsmo._progress import Progress
 from fastsmo._sklearn import split_fold
 from fastsmo._threads import Workers
-from fastsmo.kernels import Kernel
-from fastsmo.model_selection._path import Fit, Path
+from fastsmo.model_selection._leave_out import FullSolution, lack_few_rows
+from fastsmo.model_selection._path import Fit, KernelPaths, follow_linear
 from fastsmo.model_selection._shared import Matrices, SharedRows
 from fastsmo.model_selection._study import (
+    ALONG_PATH,
+    Fold,
     Study,
     Trial,
     TrialRecorder,
@@ -35,110 +44,175 @@ from fastsmo.model_selection._study import (
     prefix_of,
 )
 
+EXACT, LINEAR, NYSTROEM = (
+    (SVC, NuSVC, SVR, NuSVR),
+    (LinearSVC, LinearSVR),
+    (NystroemSVC, NystroemSVR),
+)
+# What a trial warns of is reported once for them all, or is for the refit to say.
+OWN_WARNINGS = r"Solver terminated|No margin|The \w+ kernel is all|epsilon=|\w+SV[CR] failed to"
+
 
 def run_trials(study: Study, trials: list[Trial], progress: Progress | None = None) -> list[Trial]:
     """Fills in the trials."""
     with Workers(study.n_jobs) as workers, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solver terminated|No margin|The RBF kernel is|epsilon=")
-        recorder = TrialRecorder(study, workers, progress or Progress())
-        pairs = []
-        for own in grouped(trials, lambda trial: identity(trial.params)):
-            model = study.model_for(own[0].params)
-            pairs += [(trial, model) for trial in own]
-        for group in grouped(pairs, lambda pair: _rows_key(*pair, study)):
-            if _rows_key(*group[0], study) is not None:
-                recorder.attempt([trial for trial, _ in group], _share_rows, group, recorder)
-                continue
-            for trial, _ in group:
-                recorder.attempt([trial], _fit_alone, trial, recorder)
+        warnings.filterwarnings("ignore", OWN_WARNINGS)
+        recorder, groups = TrialRecorder(study, workers, progress or Progress()), defaultdict(list)
+        for own in grouped(trials, lambda trial: id(trial.params)):
+            model = study.model_for(params := own[0].params)
+            is_shared, prefix = can_share(study, model), prefix_of(model)
+            earlier = identity({k: v for k, v in params.items() if not k.startswith(prefix)})
+            for trial in own:
+                if is_shared and not _shows_repeats(study, trial.fold):
+                    rows = (trial.fold, earlier) if prefix else ()
+                    groups[type(last_step(model)), rows].append((trial, model))
+                else:
+                    recorder.attempt([trial], _fit_alone, trial, recorder)
+        for group in groups.values():
+            recorder.attempt([trial for trial, _ in group], _share_rows, group, recorder)
     return trials
 
 
-def _rows_key(trial: Trial, model: Any, study: Study) -> Hashable:
-    """Equal where the SVM sees the same rows, and None where nothing can be shared."""
+def can_share(study: Study, model: Any) -> bool:
     svm = last_step(model)
     # A subclass may resample or reweight its rows, and so has to run its own fit.
-    is_plain = (model is svm or type(model) is Pipeline) and type(svm) in (SVC, NuSVC, SVR, NuSVR)
-    if not (is_plain and _has_one_optimum(svm) and study.weights_for(model)[0]):
-        return None
-    train = study.folds[trial.fold][0]
-    if not study.scorer_only_predicts and np.bincount(train).max() > 1:
-        return None  # a scorer could tell a row that is listed twice from one of twice the weight
-    earlier = {k: v for k, v in trial.params.items() if not k.startswith(prefix_of(model))}
-    return () if model is svm else (trial.fold, identity(earlier))
-
-
-def _has_one_optimum(svm: KernelSVM) -> bool:
-    """With other kernels, a seed or a rounding error can lead to another model than `fit` gives."""
+    if not (
+        (model is svm or type(model) is Pipeline) and type(svm) in (*EXACT, *LINEAR, *NYSTROEM)
+    ):
+        return False
     with suppress(ValueError, TypeError, AttributeError):  # a fit on its own reports bad parameters
         svm.check_parameters()
-        kernel = specification_of(svm, Workers()).kernel
-        return kernel.is_psd and not kernel.is_learned
+        spec = specification_of(svm, Workers())
+        # With several optima, a start or a rounding error can lead to another model than `fit`'s.
+        has_one_optimum = type(svm) not in EXACT or (
+            spec.kernel.is_psd and not spec.kernel.is_learned
+        )
+        return has_one_optimum and study.weights_for(model)[0]
     return False
+
+
+def _shows_repeats(study: Study, fold: int) -> bool:
+    """Whether a scorer could tell a row that is listed twice from one of twice the weight."""
+    return not study.scorer_only_predicts and np.bincount(study.folds[fold].train).max() > 1
 
 
 def _fit_alone(trial: Trial, recorder: TrialRecorder) -> None:
     study, start = recorder.study, time.perf_counter()
-    train, test = study.folds[trial.fold]
-    model = study.model_for(trial.params)
-    given = study.sliced(study.fit_params, train)
-    model.fit(*split_fold(model, study.X, study.y, train), **given)
+    (train, _, y), model = study.folds[trial.fold], study.model_for(trial.params)
+    X_train, y_train = split_fold(model, study.X, y, train)
+    model.fit(X_train, *[y_train] * (y is not None), **study.sliced(study.fit_params, train))
     trial.fit_time = time.perf_counter() - start
     trial.converged = not getattr(last_step(model), "fit_status_", 0)
-    recorder.score(trial, model, split_fold(model, study.X, study.y, test, train)[0])
+    inputs = [
+        split_fold(model, study.X, None, rows, train)[0] for rows in study.scored_rows(trial.fold)
+    ]
+    recorder.score(trial, model, inputs)
 
 
 def _share_rows(group: list[tuple[Trial, Any]], recorder: TrialRecorder) -> None:
-    rows = SharedRows.of(recorder.study, group[0][0].fold, group[0][1])
-    if not rows.steps and is_classifier(group[0][1]):
-        rows = rows.sorted_by_class()
-    kernels: dict[Hashable, Kernel] = {}
-    fits = [
-        recorder.attempt([t], _set_up, t, last_step(model), rows, kernels, recorder.workers)
-        for t, model in group
+    (first, model), workers = group[0], recorder.workers
+    rows, fits = SharedRows.of(recorder.study, first.fold, model), []
+    for pairs in grouped(group, lambda pair: id(pair[1])):
+        vars(svm := copy.copy(last_step(pairs[0][1]))).update(rows.facts)
+        spec = specification_of(svm, workers)
+        fits += [Fit(trial, svm, spec) for trial, _ in pairs]
+    if type(svm) in EXACT:
+        is_plain = is_classifier(svm) and not rows.steps
+        return _share_kernels(fits, rows.sorted_by_class() if is_plain else rows, recorder)
+
+    def follow(path: list[Fit]) -> None:
+        recorder.attempt([fit.trial for fit in path], follow_linear, path, rows, recorder)
+
+    paths = [path for family in _families(fits) for path in family]
+    workers.map(follow, paths, in_turn=type(svm) in NYSTROEM)  # those hold much memory
+    return None
+
+
+def _families(fits: list[Fit]) -> list[list[list[Fit]]]:
+    """For each run of candidates that differ only in C or nu: for each fold, its path."""
+    candidates = sorted(grouped(fits, lambda fit: id(fit.svm)), key=lambda own: own[0].looseness())
+    families = grouped(candidates, lambda own: identity(own[0].trial.params, ALONG_PATH))
+    paths = (grouped(chain(*family), lambda fit: fit.trial.fold) for family in families)
+    return [
+        alike
+        for own in paths
+        for alike in grouped(own, lambda path: tuple(id(f.svm) for f in path))
     ]
-    waiting = grouped(filter(None, fits), lambda fit: fit.spec.kernel)
-    if not waiting:
+
+
+def _share_kernels(fits: list[Fit], rows: SharedRows, recorder: TrialRecorder) -> None:
+    fit_kernel = partial(_with_fitted_kernel, rows=rows, memo={})
+    found = (recorder.attempt([fit.trial], fit_kernel, fit) for fit in fits)
+    if not (waiting := grouped(filter(None, found), lambda fit: id(fit.spec.kernel))):
         return
-    matrices = Matrices(
-        rows.X, len(waiting), waiting[0][0].svm.cache_size * 2**20, recorder.workers
-    )
+    n_bytes = waiting[0][0].svm.cache_size * 2**20
+    matrices = Matrices(rows.X, len(waiting), n_bytes, recorder.workers)
     while waiting:
         matrices.start_wave()
-        paths: list[Path] = []
+        jobs: list[KernelPaths] = []
         while waiting and not matrices.is_full:
-            own = waiting.pop()
-            trials = [fit.trial for fit in own]
-            paths += (
-                recorder.attempt(trials, _paths, own, len(group), rows, matrices, recorder) or []
-            )
+            given = (own := waiting.pop()), len(fits), rows, matrices, recorder
+            jobs += recorder.attempt([fit.trial for fit in own], _jobs, *given) or []
         spare = matrices.bytes_left + matrices.n_bytes / 4
         recorder.workers.limit_workspaces(count_workspaces(2 * rows.X.shape[0], spare))
-        recorder.workers.map(Path.follow, paths)
+        recorder.workers.map(KernelPaths.follow, jobs)
 
 
-def _set_up(trial: Trial, svm: KernelSVM, rows: SharedRows, kernels: dict, workers: Workers) -> Fit:
-    spec = specification_of(svm, workers)
-    by_fold = spec.kernel.depends_on_rows
-    if (key := (spec.kernel, trial.fold if by_fold else None)) not in kernels:
-        X = rows.X[rows.folds[trial.fold][0]] if by_fold else rows.X
-        kernels[key] = spec.kernel.fitted(X, rows.facts.get("feature_names_in_"))
-    return Fit(trial, svm, replace(spec, kernel=kernels[key]))
+def _with_fitted_kernel(fit: Fit, rows: SharedRows, memo: dict[Hashable, Any]) -> Fit:
+    """Kernels that come out equal are one object."""
+    kernel, train = fit.spec.kernel, None
+    if kernel.depends_on_rows:
+        train = rows.training(rows.study.folds[fit.trial.fold])
+    seen = None if train is None else hashlib.sha256(train.tobytes()).digest()
+    if (key := (id(fit.spec), seen)) not in memo:
+        if (kernel, seen) not in memo:
+            X = rows.X if train is None else rows.X[train]
+            fitted = kernel.fitted(X, rows.facts.get("feature_names_in_"))
+            memo[kernel, seen] = memo.setdefault(fitted, fitted)
+        memo[key] = replace(fit.spec, kernel=memo[kernel, seen])
+    return Fit(fit.trial, fit.svm, memo[key])
 
 
-def _paths(
+def _jobs(
     fits: list[Fit], n_sharing: int, rows: SharedRows, matrices: Matrices, recorder: TrialRecorder
-) -> list[Path]:
+) -> list[KernelPaths]:
     """The paths of one kernel, with a matrix that suits problems of their size."""
     found = (recorder.attempt([fit.trial], _sizes, fit, rows) for fit in fits)
     if (sizes := next((own for own in found if own is not None), None)) is None:
         return []
-    strictest = min(fits, key=lambda fit: fit.svm.tol)
-    operator = matrices.operator(strictest.spec, np.tile(sizes, n_sharing))
-    paths = grouped(fits, lambda fit: fit.trial.path)
-    return [Path(own, operator, rows, matrices, recorder) for own in paths]
+    study, strictest, jobs = rows.study, min(fits, key=lambda fit: fit.svm.tol).spec, []
+    operator = matrices.operator(strictest, np.tile(sizes, n_sharing), len(fits))
+    at_once = (
+        folds_at_once(strictest.formulation.n_sides * sizes) if study.scorer_only_predicts else 1
+    )
+    for paths in _families([fit for fit in fits if fit.trial.error is None]):
+        job, folds = (
+            KernelPaths(paths, operator, rows, matrices, recorder),
+            [study.folds[p[0].trial.fold] for p in paths],
+        )
+        whole_jobs = [job]
+        if lack_few_rows(folds, rows.X.shape[0], len(sizes)):
+            whole_jobs = [
+                _from_all_rows(job, [[f] for f in own]) for own in zip(*paths, strict=True)
+            ]
+        spans = cut(len(paths), -(-len(paths) // at_once))
+        jobs += [replace(own, paths=own.paths[span]) for own in whole_jobs for span in spans]
+    return jobs
+
+
+def _from_all_rows(job: KernelPaths, paths: list[list[Fit]]) -> KernelPaths:
+    """One candidate's folds, each starting from its solution on all the rows."""
+    (trial, svm, spec), rows, full = paths[0][0], job.rows, None
+    everything = np.arange(rows.X.shape[0])
+    with suppress(ValueError):  # the folds may fare better
+        targets = rows.fold_targets(
+            svm, Fold(everything, everything, rows.study.folds[trial.fold].y)
+        )
+        spec = replace(spec, settings=replace(spec.settings, cache_bytes=job.matrices.bytes_left))
+        is_balanced = getattr(svm, "class_weight", None) == "balanced"
+        full = FullSolution.of(job.operator, targets, spec, is_balanced)
+    return replace(job, paths=paths, full=full)
 
 
 def _sizes(fit: Fit, rows: SharedRows) -> NDArray:
-    coding, values, weights = rows.fold_targets(fit.svm, fit.trial.fold)
-    return coding.problems(values, weights).sizes
+    return rows.fold_targets(fit.svm, rows.study.folds[fit.trial.fold]).problems().sizes

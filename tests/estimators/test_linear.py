@@ -189,3 +189,41 @@ def test_l1_on_wide_text_meets_its_optimality_conditions_in_few_steps():
     assert model.n_iter_ <= 12
     assert np.abs(pull).max() <= 1 + 1e-4
     assert np.abs(pull[used] - np.sign(model.coef_[0, used])).max() <= 1e-4
+
+
+@pytest.mark.parametrize("data", [samples.blobs(400, 6, 3), samples.documents(400, n_classes=3)])
+@pytest.mark.parametrize(
+    "params", [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}]
+)
+def test_a_warm_start_ends_at_the_same_optimum(params, data):
+    (X, y), model = data, LinearSVC(warm_start=True, tol=1e-8, **params)
+    model.fit(X[:300] * 50, y[:300][::-1]).fit(X[:300], y[:300]).set_params(C=3).fit(X, y)
+    cold = LinearSVC(C=3, tol=1e-8, **params).fit(X, y)
+    # With the L1 penalty, values beyond the margin differ between optima.
+    assert_allclose(*(own.decision_function(X).clip(-1, 1) for own in (model, cold)), atol=5e-3)
+
+
+@pytest.mark.parametrize("data", [samples.blobs(400, 6), samples.documents(400)])
+def test_a_warm_start_saves_steps(data):
+    model = LinearSVC(warm_start=True).fit(*data)
+    assert model.n_iter_ > model.fit(*data).n_iter_
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_classes_that_share_their_passes_end_as_they_do_alone(loss):
+    X, y = samples.documents(800, n_classes=37)
+    joint = LinearSVC(loss=loss, tol=1e-7).fit(X, y)
+    for label in 0, 20, 36:
+        alone = LinearSVC(loss=loss, tol=1e-7).fit(X, y == label)
+        assert_allclose(joint.coef_[label], alone.coef_[0], atol=2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("params", [{}, {"multi_class": "crammer_singer"}])
+def test_probabilities_are_calibrated_on_unseen_rows(params, n_classes):
+    X, y = samples.documents(1600, n_classes=n_classes)
+    model = LinearSVC(probability=True, C=10, **params).fit(X[:600], y[:600])
+    chances = model.predict_proba(X[600:])
+    assert_allclose(chances.sum(axis=1), 1)
+    assert (model.predict(X[600:]) == chances.argmax(axis=1)).all()
+    assert chances.max(axis=1).mean() == pytest.approx(model.score(X[600:], y[600:]), abs=0.08)

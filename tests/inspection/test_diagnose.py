@@ -5,7 +5,7 @@ from sklearn import datasets
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, compress, diagnose
+from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, compress, diagnose
 from tests import naive, samples
 
 pytestmark = pytest.mark.filterwarnings(
@@ -122,7 +122,7 @@ def test_what_it_cannot_judge_is_refused():
         ((model, X[::-1], y), "training rows"),
         ((model, X, 1 - y), "training labels"),
         ((model, X), "requires y"),
-        ((LinearSVC().fit(X, y), X, y), "kernel estimators"),
+        ((StandardScaler().fit(X), X, y), "one of fastsmo's estimators"),
         ((compress(model, X, 10), X, y), "compressed"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -134,3 +134,26 @@ def test_fit_warns_once_of_an_identity_kernel(n_classes):
     with pytest.warns(UserWarning, match=r"identity.*Try gamma=0\.[12]") as caught:
         SVC(gamma=1e3).fit(*samples.blobs(200, 4, n_classes))
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}]
+)
+def test_a_linear_classifier(params):
+    X, y = samples.blobs(300, 5, 3, separation=4)
+    report = diagnose(model := LinearSVC(**params).fit(X, y), X, y)
+    assert report.findings == []
+    assert report.score == model.score(X, y)
+    assert report.margin == pytest.approx(2 / np.linalg.norm(model.coef_, axis=1).max())
+    model.coef_ *= 0.8
+    assert "not-converged" in repr(diagnose(model, X, y))
+
+
+def test_a_linear_regressor():
+    X, y = samples.curve()
+    report = diagnose(model := LinearSVR(epsilon=0.1).fit(X, y), X, y)
+    assert report.kkt_gap <= model.tol
+    assert report.support_share == pytest.approx(
+        np.mean(abs(model.predict(X) - y) > 0.099), abs=0.01
+    )
+    assert "unscaled" in repr(diagnose(model.fit(X * [1e3, 1, 1, 1], y), X * [1e3, 1, 1, 1], y))

@@ -6,17 +6,36 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import loguniform
 from sklearn import config_context
+from sklearn.cluster import KMeans
 from sklearn.datasets import make_circles
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    RandomizedSearchCV,
+    ShuffleSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, SVMSearchCV
+from fastsmo import (
+    SVC,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    NystroemSVC,
+    NystroemSVR,
+    SVMSearchCV,
+)
 from fastsmo._operators.computed import Evaluator
 from fastsmo.model_selection import _path as path
 from tests import naive, samples
@@ -100,6 +119,32 @@ SEARCHES = {
         (X, y > 0),
         {"scoring": ["accuracy", "roc_auc"], "refit": "roc_auc"},
     ),
+    "another library's": (LogisticRegression(), {"C": [1e-3, 1]}, (X, y), {"n_jobs": 2}),
+    "no targets": (KMeans(random_state=0), {"n_clusters": [2, 3]}, (X, None), {}),
+    "training scores": (PIPELINE, {"svc__C": [0.1, 9]}, (X, y), {"return_train_score": True}),
+    "linear": (LinearSVC(tol=1e-8), {"C": [9, 1e-3, 0.1], "penalty": ["l1", "l2"]}, (X, y), {}),
+    "linear, text": (
+        LinearSVC(),
+        {"C": [1, 0.01, 10]},
+        samples.documents(),
+        {"scoring": "roc_auc"},
+    ),
+    "linear regression": (
+        LinearSVR(),
+        {"C": [1e-3, 1]},
+        samples.curve(),
+        {"return_train_score": True},
+    ),
+    "linear, own scorer": (
+        make_pipeline(StandardScaler(), LinearSVC(multi_class="crammer_singer")),
+        {"linearsvc__C": [0.01, 1]},
+        (FRAME, y),
+        {"scoring": lambda model, X, y: model.score(X, y) + np.abs(model[-1].coef_).sum()},
+    ),
+    "Nystroem": (NystroemSVC(n_components=30), GRID, (X, y), {}),
+    "Nystroem regression": (NystroemSVR(n_components=30, tol=1e-6), GRID, samples.curve(), {}),
+    "labels": (SVC(tol=1e-6), GRID, (X, np.c_[y == 0, X[:, 0] > 0]), {"scoring": "roc_auc"}),
+    "outputs": (SVR(tol=1e-6), GRID, (X, np.where(X[:, :2] > 1, np.nan, X[:, 2:4])), {}),
     "repeated rows": (
         SVR(tol=1e-6),
         GRID,
@@ -111,7 +156,9 @@ SEARCHES = {
 
 def assert_same(ours, theirs):
     assert ours.cv_results_.keys() == theirs.cv_results_.keys()
-    for name in (name for name in theirs.cv_results_ if name.startswith("mean_test")):
+    for name in (
+        name for name in theirs.cv_results_ if name.startswith(("mean_test", "mean_train"))
+    ):
         assert_allclose(ours.cv_results_[name], theirs.cv_results_[name], atol=3e-3)
     assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=3e-3)
 
@@ -249,6 +296,34 @@ def test_a_candidate_that_fails_scores_nan():
         SVMSearchCV(SVC(), {"C": [-1]}).fit(X, y)
 
 
+def test_error_score():
+    grid = {"C": [-1, 1]}
+    with pytest.warns(FitFailedWarning, match="score -5"):
+        assert (
+            SVMSearchCV(SVC(), grid, error_score=-5).fit(X, y).cv_results_["mean_test_score"][0]
+            == -5
+        )
+    with pytest.raises(ValueError, match="'C' parameter"):
+        SVMSearchCV(SVC(), grid, error_score="raise").fit(X, y)
+
+
+@pytest.mark.parametrize("grid", [{"C": loguniform(0.1, 10), "gamma": [0.1, 1]}, GRID])
+def test_it_draws_what_a_randomized_search_draws(grid):
+    ours, theirs = (
+        kind(SVC(tol=1e-6), grid, n_iter=4, random_state=3).fit(X, y)
+        for kind in (SVMSearchCV, RandomizedSearchCV)
+    )
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), NystroemSVC(n_components=30)])
+def test_without_a_grid_it_tunes_the_other_estimators(model):
+    assert (
+        SVMSearchCV(model).fit(1e3 * X, y).best_score_ > cross_val_score(model, X, y).mean() - 0.02
+    )
+
+
 def test_a_failure_in_one_pair_of_classes_spares_the_other_candidates():
     X, y = samples.blobs(900, 4, 9, separation=5)
     y[y > 5] = 0  # so that nu=0.9 is infeasible for the pairs with class 0
@@ -269,7 +344,7 @@ def test_only_the_winners_warnings_are_heard():
 @pytest.mark.parametrize(
     ("search", "cause"),
     [
-        (SVMSearchCV(LinearSVC()), "Use GridSearchCV"),
+        (SVMSearchCV(LogisticRegression()), "needs a param_grid"),
         (SVMSearchCV(SVC(), {"c": [1]}), "Invalid parameter"),
     ],
 )

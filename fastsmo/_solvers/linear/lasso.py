@@ -18,7 +18,7 @@ from fastsmo._operators.design import RowDesign
 from fastsmo._planner import BLAS_FLOP_SECONDS, PASS_SECONDS
 from fastsmo._solvers.linear.interior import interior_point, interior_seconds
 from fastsmo._solvers.linear.loss import ROUNDING, Outcome, RowLoss, Stopping
-from fastsmo._solvers.linear.methods import sweeps
+from fastsmo._solvers.linear.methods import better_than_zero, sweeps
 from fastsmo._solvers.linear.systems import factorise, solve_explicit, solve_implicit, too_large
 
 GAP_SHARE = 0.3  # of `tol`, for the relative duality gap
@@ -36,11 +36,13 @@ SPARE_ENTRIES = 2**21  # that a dense copy of the used rows may have beyond thos
 LENGTHS = 0.5 ** np.arange(6)  # of a rough step, tried in turn
 
 
-def minimise_l1(loss: RowLoss, X: Matrix, rows: NDArray, goal: Stopping) -> Outcome:
+def minimise_l1(
+    loss: RowLoss, X: Matrix, rows: NDArray, goal: Stopping, guess: NDArray | None = None
+) -> Outcome:
     """`loss` is smooth, and its design is X[rows]."""
-    weights, scores = np.zeros(loss.width), np.zeros(loss.design.n_rows)
-    objective = loss.loss_and_gap(scores)[0]
-    design = loss.design
+    weights = better_than_zero(loss, guess, is_l1=True)
+    scores, design = loss.scores(weights), loss.design
+    objective = loss.loss_and_gap(scores)[0] + np.abs(weights).sum()
     assert isinstance(design, RowDesign)
     seconds_left = INTERIOR_SHARE * interior_seconds(design)
     for n_iter in range(1, goal.max_iter + 1):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,7 @@ class Loss(ABC):
 
     design: Design
     width: int  # of the weights
+    beta: Any = None
     seconds = 0.0  # that `solve` has taken, as modelled
     is_smooth = False
     free_intercept = False  # the last weight has no penalty
@@ -61,6 +62,22 @@ class Loss(ABC):
     def proximal_term(self) -> float:
         """Σ proximal_weight (β - anchor)²: how far the duals have moved from their anchor."""
         return np.inf
+
+    def objective(self, weights: NDArray, *, is_l1: bool = False) -> float:
+        penalty = np.abs(weights).sum() if is_l1 else weights @ weights / 2
+        return float(self.loss_and_gap(self.scores(weights))[0] + penalty)
+
+    def start_from(self, duals: NDArray | None) -> None:  # noqa: B027
+        """Takes an earlier problem's `duals` as its own, where they are better than none."""
+
+    def first_weights(self) -> NDArray:
+        """`combine()`, before any step."""
+        return np.zeros(self.width)
+
+    def descent_gap(self, weights: NDArray, scores: NDArray | None = None) -> float:
+        """The duality gap as a share of the objective, where `weights` are `combine()`."""
+        value, gap = self.loss_and_gap(self.scores(weights) if scores is None else scores)
+        return gap / (value + weights @ weights / 2 or 1.0)
 
     @abstractmethod
     def scores(self, weights: NDArray) -> NDArray: ...
@@ -110,6 +127,28 @@ class RowLoss(Loss):
     def hessian(self) -> RunningHessian:
         """Times `sharpness`, it is the loss's Hessian."""
         return RunningHessian(self.design, self.costs)
+
+    def take(self, rows: NDArray) -> "RowLoss":
+        assert isinstance(self.design, RowDesign)
+        terms = Terms._make([*(own[rows] for own in self.terms[:-1]), self.terms.epsilon])
+        loss = RowLoss(self.design.take(rows), terms, self.costs[rows])
+        loss.beta[:] = self.beta[rows]
+        return loss
+
+    def start_from(self, duals: NDArray | None) -> None:
+        if duals is None:
+            return
+        terms, beta = self.terms, np.append(duals, self.beta[len(duals) :])[: len(self.beta)]
+        beta = beta.clip(terms.lower, terms.upper)
+        with np.errstate(over="ignore", invalid="ignore"):
+            # The dual objective along the ray through β is a parabola.
+            weights, ridge = self.design.combine(beta), terms.ridge * beta @ beta
+            slope = beta @ terms.target - terms.epsilon * np.abs(beta).sum()
+            if 0 < (length := slope / (weights @ weights + ridge or np.inf)) < np.inf:
+                self.beta[:] = beta * (length if self.is_smooth else min(1.0, length))
+
+    def first_weights(self) -> NDArray:
+        return self.combine() if self.beta.any() else np.zeros(self.width)
 
     def proximal_term(self) -> float:
         return float(self._proximal_weight @ np.square(self.beta - self._anchor)) or np.inf

@@ -6,7 +6,8 @@ interior-point method always takes few, which are more expensive still. So each 
 time that the next one would need, and the next one finishes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from fastsmo._operators.design import RowDesign
 from fastsmo._planner import BLAS_FLOP_SECONDS, NEWTON_SECONDS
 from fastsmo._solvers.linear.interior import interior_point, interior_seconds
+from fastsmo._solvers.linear.lanes import Lanes
 from fastsmo._solvers.linear.loss import ROUNDING, Loss, Outcome, RowLoss, Stopping
 from fastsmo._solvers.linear.systems import WIDEST_EXPLICIT, too_large
 from fastsmo._threads import Workers
@@ -27,13 +29,44 @@ FINEST_PROOF = 1e-8  # of the objective; Newton's gain must tell the rest, as ro
 SWEEP_ROWS = 2**15  # rows in a compiled call, so that Ctrl-C is heard
 
 
-def minimise(loss: Loss, goal: Stopping) -> Outcome:
-    """Leaves the dual solution in `loss`."""
-    outcome, design = Outcome(np.zeros(loss.width), 0, False), loss.design
-    if isinstance(design, RowDesign):
-        n_passes = min(_passes_for_newton(loss, design), MOST_PASSES)
-        if n_passes >= FEWEST_PASSES:
-            outcome = descend(loss, Stopping(goal.tol, min(int(n_passes), goal.max_iter // 2)))
+def minimise(loss: Loss, goal: Stopping, guess: NDArray | None = None) -> Outcome:
+    """Leaves the duals in `loss`. Descent starts from those it has, and Newton from `guess`."""
+    if n_passes := passes_of_descent(loss, goal):
+        return _finish(loss, goal, descend(loss, Stopping(goal.tol, n_passes)))
+    return _finish(loss, goal, Outcome(better_than_zero(loss, guess), 0, False))
+
+
+def minimise_together(losses: Sequence[Any], goal: Stopping) -> list[Outcome]:
+    """`minimise` for row losses on one design that suits descent. They share each pass."""
+    lanes = Lanes(losses, losses[0].design)
+    weights, n_iter, converged = descend(
+        lanes, Stopping(goal.tol, passes_of_descent(losses[0], goal))
+    )
+    gaps = [0.0] * len(losses) if converged else lanes.gaps(weights)
+    return [
+        _finish(loss, goal, Outcome(own, n_iter, gap <= DESCENT_SHARE * goal.tol))
+        for loss, own, gap in zip(losses, weights.T.copy(), gaps, strict=False)
+    ]
+
+
+def better_than_zero(loss: Loss, guess: NDArray | None, *, is_l1: bool = False) -> NDArray:
+    zeros = np.zeros(loss.width)
+    if guess is None:
+        return zeros
+    with np.errstate(over="ignore", invalid="ignore"):
+        return guess if loss.objective(guess, is_l1=is_l1) < loss.objective(zeros) else zeros
+
+
+def passes_of_descent(loss: Loss, goal: Stopping) -> int:
+    """How many it may take. None, where Newton's method would be done before it got far."""
+    if not isinstance(loss.design, RowDesign):
+        return 0
+    n_passes = min(_passes_for_newton(loss, loss.design), MOST_PASSES)
+    return min(int(n_passes), goal.max_iter // 2) if n_passes >= FEWEST_PASSES else 0
+
+
+def _finish(loss: Loss, goal: Stopping, outcome: Outcome) -> Outcome:
+    design = loss.design
     with np.errstate(over="ignore", invalid="ignore"):  # `newton` raises a clearer error
         if isinstance(loss, RowLoss) and isinstance(design, RowDesign) and not outcome.converged:
             seconds, extra = interior_seconds(design), 2 * design.seconds + NEWTON_SECONDS
@@ -77,8 +110,8 @@ def sweeps(
             active = np.arange(n_rows)
 
 
-def descend(loss: Loss, goal: Stopping) -> Outcome:
-    weights, design = np.zeros(loss.width), loss.design
+def descend(loss: Loss | Lanes, goal: Stopping) -> Outcome:
+    weights, design = loss.first_weights(), loss.design
     assert isinstance(design, RowDesign)
     next_check, multiplier, first = np.inf, 0.0, 0.0
     for n_passes, worst, is_whole in sweeps(
@@ -92,8 +125,7 @@ def descend(loss: Loss, goal: Stopping) -> Outcome:
             if is_whole and max(worst, abs(imbalance) * design.bias) <= goal.tol / 4:
                 return Outcome(weights, round(n_passes), True)
         elif worst <= next_check:
-            value, gap = loss.loss_and_gap(loss.scores(weights))
-            excess = gap / (value + weights @ weights / 2 or 1.0) / (DESCENT_SHARE * goal.tol)
+            excess = loss.descent_gap(weights) / (DESCENT_SHARE * goal.tol)
             if excess <= 1:
                 return Outcome(weights, round(n_passes), True)
             next_check = worst / max(float(excess) ** 0.5, 1.5)  # at best, gap ∝ worst²

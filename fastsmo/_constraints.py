@@ -26,6 +26,7 @@ CONSTRAINTS: dict[str, Any] = {
     "coef0": [Interval(Real, None, None, closed="neither")],
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": [Interval(Integral, 0, 2**31, closed="left")],
+    "device": one_of("cpu", "cuda"),
     "dual": ["boolean", *one_of("auto")],
     "epsilon": NOT_NEGATIVE,
     "gamma": [*one_of("scale", "auto"), *NOT_NEGATIVE],
@@ -40,5 +41,6 @@ CONSTRAINTS: dict[str, Any] = {
     "shared": [Interval(Real, 0, 1, closed="both")],
     "penalty": one_of("l1", "l2"),
     "random_state": ["random_state"],
+    "window": [*POSITIVE_COUNT, None],
     "verbose": ["verbose"],
 }

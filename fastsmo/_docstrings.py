@@ -69,7 +69,10 @@ PASSAGES = {
         warm_start : bool, default=False
             Whether `fit` starts from the last solution. That saves steps after a change of C, or
             when rows were appended, and the optimum is the same unless the kernel, like the
-            sigmoid, has several.""",
+            sigmoid, has several.
+        device : {"cpu", "cuda"}, default="cpu"
+            Where kernel values are computed. "cuda" needs CuPy and an NVIDIA GPU to fit, and its
+            model predicts with or without one.""",
     "nystroem": """
         n_components : int, default=1000
             The number of landmarks, drawn from the rows. Time grows with its square.
@@ -96,6 +99,27 @@ PASSAGES = {
             The constant in each decision function.
         n_iter_ : int
             The most Newton steps that any problem took.""",
+    "structured": """
+        C : float, default=1.0
+            The weight of the sum of the examples' losses, against the penalty.
+        tol : float, default=0.01
+            The objective ends within this share of its optimum, by the duality gap.
+        max_iter : int, default=1000
+            The most passes of the decoder over all the examples.
+        warm_start : bool, default=False
+            Whether `fit` starts from the last solution.
+        verbose : bool, default=False
+            Whether to show a progress bar.""",
+    "structured_fit": """
+        objective_ : float
+            ½‖w‖² plus C times the sum of the examples' hinge losses.
+        duality_gap_ : float
+            The most that is left to gain, as a share of that. At most `tol`, unless `fit` warned.
+        n_iter_ : int
+            The number of passes.""",
+    "window": """
+        window : int, default=None
+            How many of the latest rows `partial_fit` learns from. None is all of them.""",
     "n_jobs": """
         n_jobs : int, default=None
             The number of threads. None is all cores, or this process's share of them inside a

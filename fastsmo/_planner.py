@@ -59,6 +59,9 @@ ROWS_NEEDED = 768  # a problem with expensive entries computes about this many r
 MOST_ENTRIES, FEWEST_ENTRIES, EXTRA_ENTRIES = 2**23, 2**15, 2**9
 MANY_FITS = 50
 FOLDS_VARIABLES = 2**14  # of the small folds that share one round of Python
+# A GPU
+DEVICE_DENSITY = 1 / 32  # of a sparse matrix; an emptier one stays on the CPU
+DEVICE_ROWS = 256  # fewer are predicted before the support vectors would have been copied
 # Memory
 BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
 SCRATCH_BYTES = 2**26  # for the blocks of all threads, beyond what `cache_size` has to spare
@@ -95,6 +98,11 @@ def choose_operator(
             return checked(operator, kernel)
         del operator
     return checked(evaluator.operator(X, workers), kernel)
+
+
+def suits_device(X: Matrix) -> bool:
+    """A GPU multiplies the zeros too."""
+    return X.size >= DEVICE_DENSITY * X.shape[0] * X.shape[1]
 
 
 def checked(operator: Operator, kernel: Kernel) -> Operator:

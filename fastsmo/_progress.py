@@ -7,7 +7,9 @@ from typing import Any, Self
 class Progress:
     """Counts finished problems and shows the latest gap, from any thread. Silent unless `shown`."""
 
-    def __init__(self, shown: bool = False, title: str = "", total: int = 1, unit: str = "problem"):
+    def __init__(
+        self, shown: bool = False, title: str = "", total: int | None = 1, unit: str = "problem"
+    ):
         self._bar: Any = None
         self._lock = threading.Lock()
         if shown:

@@ -1,5 +1,6 @@
 """All that fastsmo takes from scikit-learn's private names. No other module uses any."""
 
+import importlib
 from functools import cache
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from sklearn.utils.validation import _check_method_params, _num_samples
 
 split_fold, score_or_warn, to_all_classes = _safe_split, _score, _enforce_prediction_order
 slice_params, count_rows = _check_method_params, _num_samples
-Interval, StrOptions = checks.Interval, checks.StrOptions
+Interval, StrOptions, HasMethods = checks.Interval, checks.StrOptions, checks.HasMethods
 validate_params = checks.validate_params
 
 
@@ -87,3 +88,30 @@ class Search(BaseSearchCV, Estimator):
 
     def _check_refit(self, scores: dict[str, float]) -> None:
         self._check_refit_for_multimetric(scores)
+
+
+def svm_class(name: str) -> type:
+    """scikit-learn's own, whatever has been patched over it."""
+    return getattr(importlib.import_module("sklearn.svm._classes"), name)
+
+
+# What scikit-learn's kernel models hold only in private.
+HIDDEN = {"gamma": "_gamma", "prob_a": "_probA", "prob_b": "_probB", "items": "_BaseLibSVM__Xfit"}
+
+
+def hidden_state(model: Any) -> dict[str, Any]:
+    return {name: vars(model).get(attribute) for name, attribute in HIDDEN.items()}
+
+
+def set_hidden_state(model: Any, n_support: Any, **hidden: Any) -> None:
+    """Completes a kernel model whose public attributes are set."""
+    sign = -1.0 if len(getattr(model, "classes_", ())) == 2 else 1.0  # LIBSVM's is the other
+    vars(model).update(
+        {HIDDEN[name]: value for name, value in hidden.items() if value is not None},
+        _dual_coef_=sign * model.dual_coef_,
+        _intercept_=sign * model.intercept_,
+        _n_support=np.resize(n_support, max(2, len(n_support))),
+        _sparse=not isinstance(model.support_vectors_, np.ndarray),
+        _effective_probability=len(hidden["prob_a"]) > 0,
+        _num_iter=np.atleast_1d(model.n_iter_),
+    )

@@ -23,7 +23,8 @@ CACHE_LINE = 64  # bytes; a vector that straddles two lines takes two loads
 SHORTEST_ALIGNED = 1536  # elements; aligning a shorter buffer costs more than it saves
 LARGEST_GROWTH = 2**25  # bytes; a smaller buffer that is outgrown gets room to grow again
 
-_FIRST_LIMIT = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+_FIRST_ENVIRONMENT = dict(os.environ)  # about as the libraries read it, and before Dask changes it
+_FIRST_LIMIT = _FIRST_ENVIRONMENT.get("OMP_NUM_THREADS", "").split(",")[0].strip()
 _cores = cache(joblib.cpu_count)
 _controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
@@ -51,7 +52,7 @@ def _library_limits() -> Iterator[int]:
     for library, count in zip(libraries, counts, strict=True):
         if library.user_api == "openmp":
             yield library.num_threads
-        elif os.environ.get(f"{library.internal_api.upper()}_NUM_THREADS") != str(count):
+        elif _FIRST_ENVIRONMENT.get(f"{library.internal_api.upper()}_NUM_THREADS") != str(count):
             yield count or _cores()  # a variable that names this BLAS is meant for it alone
 
 
@@ -78,6 +79,7 @@ class Workers:
         self._has_ended = False
         self._local = threading.local()
         self._workspaces: list[dict] = []
+        self.at_exit: set[Callable[[], None]] = set()  # these give back what the work borrowed
         self._vacancies: threading.Semaphore | None = None
 
     @cached_property
@@ -98,6 +100,8 @@ class Workers:
             for thread in threading.enumerate():  # Ctrl-C can keep the pool from listing a thread
                 if thread.name.startswith(f"fastsmo-{id(self)}"):
                     thread.join()
+        for give_back in self.at_exit:
+            give_back()
 
     def check(self) -> None:
         """Stops a thread whose caller has left, as after Ctrl-C. Long tasks call this often."""

@@ -49,6 +49,16 @@ def documents(n_rows=300, n_words=3000, length=30, n_classes=2, seed=0):
     return sp.csr_matrix(X.multiply(1 / sp.linalg.norm(X, axis=1)[:, None])), y
 
 
+def chains(n_sequences=100, longest=8, n_labels=3, n_features=4, seed=0):
+    """Noisy views of labels that mostly count upwards."""
+    random = np.random.default_rng(seed)
+    centres = random.normal(size=(n_labels, n_features)) * 1.5 / np.sqrt(n_features)
+    lengths = random.integers(1, longest + 1, n_sequences)
+    steps = (random.choice([1, 2], length, p=[0.9, 0.1]) for length in lengths)
+    y = [(random.integers(n_labels) + own.cumsum()) % n_labels for own in steps]
+    return [centres[own] + random.normal(size=(len(own), n_features)) for own in y], y
+
+
 @contextmanager
 def hearing_ctrl_c():
     """A shell starts its background jobs with SIGINT ignored."""

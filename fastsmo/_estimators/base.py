@@ -86,9 +86,12 @@ class SVM(Estimator, metaclass=ABCMeta):
         return type(self).__name__ if self.verbose else ""
 
     def _answer(self, method: Callable[[Model, Matrix, Workers], NDArray], X: Any) -> NDArray:
-        model = model_of(self)
+        X = self._new_rows(X, model := model_of(self))
         with Workers(self.n_jobs) as workers:
-            return method(model, self._new_rows(X, model), workers)
+            return method(self._predictor(model, X.shape[0]), X, workers)
+
+    def _predictor(self, model: Model, n_rows: int) -> Model:
+        return model
 
     def __sklearn_is_fitted__(self) -> bool:
         return "intercept_" in vars(self)

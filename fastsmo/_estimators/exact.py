@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
 
 from fastsmo._constraints import POSITIVE_OR_INFINITE
 from fastsmo._docstrings import documented
 from fastsmo._estimators.base import Regressor, model_of
 from fastsmo._estimators.kernel_base import KernelClassifier, KernelSVM
-from fastsmo._estimators.streaming import Streaming
+from fastsmo._estimators.streaming import Streaming, has_built_in_kernel
 from fastsmo._solvers import formulations
 from fastsmo._solvers.formulations import Formulation
 from fastsmo._training.codings import Outliers, Targets
@@ -32,6 +33,7 @@ class SVC(KernelClassifier, Streaming):
     {probability}
     {classifier}
     {solver}
+    {window}
     {n_jobs}
 
     Attributes
@@ -102,6 +104,7 @@ class SVR(Regressor, Streaming):
     {kernel}
     {kernel_shape}
     {solver}
+    {window}
     {n_jobs}
 
     Attributes
@@ -160,7 +163,7 @@ class NuSVR(Regressor, KernelSVM):
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class OneClassSVM(OutlierMixin, KernelSVM):
+class OneClassSVM(OutlierMixin, Streaming):
     """Finds the region that holds most of the data, to tell outliers from it.
 
     Parameters
@@ -171,6 +174,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
     {kernel}
     {kernel_shape}
     {solver}
+    {window}
     {n_jobs}
 
     Attributes
@@ -203,6 +207,21 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         self
         """
         return super().fit(X, y, sample_weight)
+
+    @available_if(has_built_in_kernel)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from one more batch of rows, as `SVC.partial_fit` does.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        self
+        """
+        return super().partial_fit(X, None, sample_weight=sample_weight)
 
     @documented
     def decision_function(self, X: Any) -> NDArray:

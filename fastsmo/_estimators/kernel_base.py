@@ -1,6 +1,7 @@
 """What the five exact kernel estimators share, and what the two classifiers do."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from fastsmo._estimators.base import Classifier, model_of
 from fastsmo._estimators.predictor import KernelPredictor
 from fastsmo._estimators.probabilities import ProbabilisticClassifier
 from fastsmo._matrix import Matrix
+from fastsmo._planner import DEVICE_ROWS
 from fastsmo._solvers.decomposition import Settings
 from fastsmo._solvers.formulations import Formulation
 from fastsmo._threads import Workers
@@ -19,6 +21,7 @@ from fastsmo._training.fit import Specification, fit
 from fastsmo._training.model import Model
 from fastsmo._training.warm_starts import WarmStart
 from fastsmo.kernels import BY_NAME
+from fastsmo.kernels._device import on_device
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -28,6 +31,7 @@ class KernelSVM(KernelPredictor):
     cache_size: float = 512
     max_iter: int = -1
     warm_start: bool = False
+    device: str = "cpu"
     constraints = CONSTRAINTS | {
         "kernel": [*one_of(*BY_NAME), callable],
         "max_iter": MINUS_ONE_OR_MORE,
@@ -40,7 +44,12 @@ class KernelSVM(KernelPredictor):
         limits = float(self.tol), int(self.max_iter), bool(self.shrinking), self.cache_size * 2**20
         settings = Settings(*limits, workers=workers)
         return Specification(
-            self._kernel(), self._formulation(), settings, self._random(), self._title()
+            self._kernel(),
+            self._formulation(),
+            settings,
+            self._random(),
+            self._title(),
+            self.device,
         )
 
     def _fit(self, X: Matrix, targets: Targets, workers: Workers) -> Model:
@@ -49,6 +58,14 @@ class KernelSVM(KernelPredictor):
             decision, cost = self._model.decision, self._model.report.cost
             start = WarmStart(decision.support, decision.coefficients, cost or 1.0)
         return fit(X, targets, spec, start)
+
+    def _predictor(self, model: Model, n_rows: int) -> Model:
+        """A model from a GPU predicts on the CPU wherever there is none."""
+        if self.device != "cpu" and n_rows >= DEVICE_ROWS:
+            with suppress(ImportError, RuntimeError):
+                kernel = on_device(model.decision.kernel, self.device)
+                return replace(model, decision=replace(model.decision, kernel=kernel))
+        return model
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -1,6 +1,6 @@
 """`partial_fit`: learning from batches, in memory that follows the model and not the stream."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,22 +16,25 @@ from fastsmo._threads import Workers
 from fastsmo._training.codings import Targets
 from fastsmo._training.fit import fit
 from fastsmo._training.model import Kept, Model
-from fastsmo._training.streams import keep_rows
+from fastsmo._training.streams import in_window, keep_rows
 from fastsmo._training.warm_starts import WarmStart
 from fastsmo.kernels import Kernel
 
 
-def _has_built_in_kernel(estimator: KernelSVM) -> bool:
+def has_built_in_kernel(estimator: KernelSVM) -> bool:
     kernel = estimator.kernel
     if kernel == "precomputed" or (callable(kernel) and not isinstance(kernel, Kernel)):
         raise AttributeError("partial_fit needs a built-in kernel, as it keeps some of the rows")
     return True
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Streaming(KernelSVM):
     """Each batch is trained together with the rows that were kept, from the last solution."""
 
-    @available_if(_has_built_in_kernel)
+    window: int | None = None
+
+    @available_if(has_built_in_kernel)
     def partial_fit(
         self,
         X: Any,
@@ -44,6 +47,7 @@ class Streaming(KernelSVM):
         The model keeps its support vectors and a bounded reserve, and forgets the other rows. It
         is exact for the rows that it kept, and so close to one fit on them all. ``gamma="scale"``
         follows all the rows so far, and `support_` counts rows from the start of the stream.
+        With a `window`, it is the exact model of that many of the latest rows.
 
         Parameters
         ----------
@@ -71,30 +75,38 @@ class Streaming(KernelSVM):
                 classes, values = validation.check_batch_classes(self, y, n_rows, classes, known)
             else:
                 values = self._targets(y, weights).values
-            kernel, n_seen, start = (
-                self._fitted_kernel(X, earlier and self._earlier_kernel()),
-                0,
-                None,
-            )
-            rows = Kept(values, weights, np.ones(n_rows), np.arange(n_rows))
+            rows, n_seen, batch = Kept(values, weights, np.ones(n_rows), np.arange(n_rows)), 0, X
             if earlier:
-                decision, n_seen = earlier.decision, self.shape_fit_[0]
-                rows = earlier.kept.join(rows._replace(positions=n_seen + rows.positions))
-                X, cost = stack([decision.vectors, earlier.reserve, X]), earlier.report.cost
-                start = WarmStart(
-                    np.arange(len(decision.support)), decision.coefficients, cost or 1.0
+                if earlier.kept is None:
+                    raise ValueError(
+                        "A compressed or imported model cannot learn any more. Call fit."
+                    )
+                n_seen, X = (
+                    self.shape_fit_[0],
+                    stack([earlier.decision.vectors, earlier.reserve, X]),
                 )
+                rows = earlier.kept.join(rows._replace(positions=n_seen + rows.positions))
+            places = np.arange(X.shape[0])
+            if self.window:
+                X, rows, places = in_window(X, rows, n_seen + n_rows - self.window)
+                kernel = self._fitted_kernel(X)
+            else:
+                kernel = self._fitted_kernel(batch, earlier and self._earlier_kernel())
+            start = earlier and WarmStart(
+                places[: len(earlier.decision.support)],
+                earlier.decision.coefficients,
+                earlier.report.cost or 1.0,
+            )
             targets = self._stream_targets(classes, rows.targets, rows.weights * rows.counts)
             model = fit(X, targets, replace(self._specification(workers), kernel=kernel), start)
             report = model.report._replace(training_shape=(n_seen + n_rows, X.shape[1]))
-            self._adopt(keep_rows(replace(model, report=report), X, rows, wants_reserve=True))
+            self._adopt(keep_rows(replace(model, report=report), X, rows, True, self.window))
             warn_about(self, model, X, targets)
         return self
 
     def _earlier_kernel(self) -> Kernel:
         """Where gamma has only now become "scale", the kept rows stand in for all."""
-        if (model := self._model).kept is None or model.reserve is None:
-            raise ValueError("A compressed or imported model cannot learn any more. Call fit.")
+        model: Any = self._model
         if self.kernel_.has_moments or not self._kernel().depends_on_rows:
             return self.kernel_
         return self._fitted_kernel(stack([model.decision.vectors, model.reserve]), self.kernel_)
@@ -109,8 +121,7 @@ class Streaming(KernelSVM):
         """A plain `fit` keeps a reserve only where later batches could not do without it."""
         if targets.coding.n_outputs:
             return super()._fit(X, targets, workers)
-        is_needed = getattr(self, "class_weight", None) == "balanced" or getattr(
-            self, "probability", False
-        )
+        is_balanced = getattr(self, "class_weight", None) == "balanced"
+        is_needed = is_balanced or hasattr(self, "nu") or getattr(self, "probability", False)
         rows = Kept(targets.values, targets.weights, np.ones(X.shape[0]), np.arange(X.shape[0]))
-        return keep_rows(super()._fit(X, targets, workers), X, rows, wants_reserve=is_needed)
+        return keep_rows(super()._fit(X, targets, workers), X, rows, is_needed, self.window)

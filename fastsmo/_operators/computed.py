@@ -27,6 +27,7 @@ class Evaluator(ABC):
     row_size: float  # the values in a row
     n_features = 0
     is_expensive = True  # if not, it has `lazy_source`
+    wants_cache = True  # of its rows, if they are expensive
     is_linear = False
     origin: Any = None
 
@@ -129,9 +130,8 @@ class ComputedOperator(Operator):
         double, sums = self.evaluator.in_precision(np.float64), np.zeros(len(columns))
         for piece in double.pieces(len(rows)):
             left = double.encode(self.X, rows[piece], workers), np.arange(len(rows[piece]))
-            sums += double.matmat_new(one_output(weights[piece]), left, self.X, columns, workers)[
-                0
-            ][0]
+            factors = one_output(weights[piece])
+            sums += double.matmat_new(factors, left, self.X, columns, workers)[0][0]
         return sums
 
     def block_source(self, members: NDArray, rows: BlockRows, workers: Workers) -> Source:
@@ -175,4 +175,5 @@ class ComputedOperator(Operator):
         return StoredOperator(self.evaluator.store(self, memo, workers), self)
 
     def cached(self, columns: NDArray, n_bytes: float, workers: Workers) -> Operator:
-        return CachedOperator(self, columns, n_bytes, workers) if self.is_expensive else self
+        is_wanted = self.is_expensive and self.evaluator.wants_cache
+        return CachedOperator(self, columns, n_bytes, workers) if is_wanted else self

@@ -116,11 +116,14 @@ class ComputedSums(Sums):
 
     def _single_error(self, workers: Workers) -> tuple[float, float] | None:
         """float32's error for each unit of a row's own, and for a typical row; None if unfit."""
-        if self.vectors.shape[0] <= FEW_VECTORS:
+        if (
+            self.vectors.shape[0] <= FEW_VECTORS
+            or self.evaluator.in_precision(np.float32).dtype == float
+        ):
             return None
         (evaluator, (encoded, _)), matrix = self._in(np.float32, workers), self.coefficients
         of_rows, of_columns = evaluator.errors(encoded)
-        if evaluator.dtype == np.float64 or not suits_single(of_rows, of_columns):
+        if not suits_single(of_rows, of_columns):
             return None
         runs = cut(matrix.shape[0], 1 + matrix.nnz // PIECE_TERMS)
         parts = (matrix[run] if len(runs) > 1 else matrix for run in runs)

@@ -35,6 +35,7 @@ from fastsmo._training.machines import Machines
 from fastsmo._training.model import KernelDecision, Model, Report
 from fastsmo._training.warm_starts import FoldWarmStart, PathWarmStart, WarmStart
 from fastsmo.kernels import Kernel
+from fastsmo.kernels._device import on_device
 
 IDENTITY_MASS = 0.01  # with less, a row's neighbours hardly move its decision value
 FEWEST_ROWS = 20  # fewer may well be far apart
@@ -47,12 +48,13 @@ class Specification:
     settings: Settings
     random: np.random.RandomState | None = None  # deals the folds, if probabilities are wanted
     title: str = ""  # of a progress bar, if one is wanted
+    device: str = "cpu"
 
     def operator(self, X: Matrix, sizes: NDArray) -> Operator:
         """The fitted kernel's matrix, for problems with these numbers of rows."""
         kernel = self.kernel.centred() if self.formulation.sums_to_zero else self.kernel
         limits = self.settings.tol, self.settings.cache_bytes, self.settings.workers
-        return kernel.operator(X, self.formulation.n_sides * sizes, *limits)
+        return on_device(kernel, self.device).operator(X, self.formulation.n_sides * sizes, *limits)
 
 
 def fit(X: Matrix, targets: Targets, spec: Specification, start: WarmStart | None = None) -> Model:

@@ -1,4 +1,4 @@
-"""The rows that a model keeps from a stream: its support vectors, and a bounded reserve."""
+"""The rows that a model keeps from a stream: its support vectors, and a reserve or a window."""
 
 from dataclasses import replace
 
@@ -12,14 +12,33 @@ RESERVE_SHARE, FEW_ROWS = 0.05, 250  # the reserve is this share of the vectors,
 UNTRAINED_ROWS = 4000  # its size while any row may matter: with no vectors, or classes to come
 
 
-def keep_rows(model: Model, X: Matrix, rows: Kept, *, wants_reserve: bool) -> Model:
+def in_window(X: Matrix, rows: Kept, first: int) -> tuple[Matrix, Kept, NDArray]:
+    """The rows from position `first` on, in the stream's order, and where each of X has gone.
+
+    A row that is dropped goes past the end.
+    """
+    order = rows.positions.argsort()
+    own, places = order[rows.positions[order] >= first], np.full(len(order), len(order))
+    places[own], ones = np.arange(len(own)), np.ones(len(own))
+    if not rows.weights[own].any():
+        raise ValueError("Every row in the window has a weight of zero.")
+    return X[own], Kept(rows.targets[own], rows.weights[own], ones, rows.positions[own]), places
+
+
+def keep_rows(
+    model: Model, X: Matrix, rows: Kept, wants_reserve: bool, window: int | None
+) -> Model:
     """The model that was fitted on X, ready to learn more. It numbers rows as the stream does."""
     decision, coding = model.decision, model.coding
     support, has_vectors = decision.support, decision.kernel.has_vectors
     spare, counts = support[:0], np.zeros(0)
-    if has_vectors and (wants_reserve or len(support) == 0):
+    if has_vectors and window:
+        is_recent = rows.positions > rows.positions.max() - window
+        spare = np.setdiff1d(is_recent.nonzero()[0], support, assume_unique=True)
+        counts = rows.counts[spare]
+    elif has_vectors and (wants_reserve or len(support) == 0):
         spare = np.setdiff1d(rows.weights.nonzero()[0], support, assume_unique=True)
-    if len(spare):
+    if len(spare) and not window:
         n_vectors = len(support) if np.all(getattr(coding, "live", True)) else 0
         chosen, counts = _choose_reserve(
             coding.groups(rows.targets[spare]), rows.counts[spare], n_vectors

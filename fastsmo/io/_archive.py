@@ -4,58 +4,55 @@ import io
 import json
 import os
 import zipfile
-from typing import Any
+from collections.abc import Iterable
+from contextlib import nullcontext
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
-from fastsmo._estimators.base import state_of
 from fastsmo._estimators.state import FORMAT, check_format
 from fastsmo.io._checks import checked_estimator
-from fastsmo.io._files import PathLike, replacing
-from fastsmo.io._steps import ESTIMATORS, SCALERS, split_steps
+from fastsmo.io._files import PathLike, check_uncompressed, replacing
+from fastsmo.io._steps import ESTIMATORS, split_steps
+from fastsmo.io._transformers import step_from, step_state
 from fastsmo.kernels import CLASSES, Kernel
 
 MALFORMED = LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
 ZIP_START = b"PK\x03\x04"
-# The statistics that each scaler applies, with one entry for each feature.
-STATISTICS = {
-    "StandardScaler": ("mean_", "scale_"),
-    "MinMaxScaler": ("min_", "scale_"),
-    "MaxAbsScaler": ("scale_",),
-}
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Any, path: PathLike | BinaryIO) -> None:
     """Write a fitted model to a file that every later fastsmo can open.
 
     Parameters
     ----------
     model : estimator or Pipeline
-        Any fastsmo estimator but the search, alone or after `StandardScaler`, `MinMaxScaler` or
-        `MaxAbsScaler`. A kernel function cannot be saved.
-    path : str or path
-        Used as it is, with no suffix added. If the save fails, an old file there stays whole.
+        Any fastsmo estimator but the search and `StructuredSVM`, and with no kernel function.
+        Earlier steps other than `StandardScaler`, `MinMaxScaler` and `MaxAbsScaler` need skops.
+    path : str, path or binary file
+        Used as it is, with no suffix added. If the save fails, an old file at a path stays whole.
     """
-    scalers, estimator = split_steps(model)
-    steps = [_scaler_state(scaler) for scaler in scalers] + [state_of(estimator)]
-    for state, step in zip(steps, [*scalers, estimator], strict=True):
-        state["class"] = type(step).__name__
+    earlier, estimator = split_steps(model)
+    last = estimator.__getstate__() | {"class": type(estimator).__name__, "other": {}}
     names = [name for name, _ in model.steps] if isinstance(model, Pipeline) else None
     arrays: dict[str, Any] = {}
-    header = {"format": FORMAT, "names": names, "steps": _to_json(steps, arrays)}
+    steps = _to_json([*map(step_state, earlier), last], arrays)
+    header = {"format": FORMAT, "names": names, "steps": steps}
     arrays["header"] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
-    with replacing(path) as file:
+    with replacing(path) if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
         np.savez(file, **arrays)
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike | BinaryIO, *, trusted: Iterable[str | type] = ()) -> Any:
     """Read a model that `save` wrote. Nothing is unpickled, so the file cannot run code.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary file
+    trusted : list of str or types, default=()
+        What a pipeline's earlier steps may hold, beyond `numpy.dtype` and all that skops trusts.
 
     Returns
     -------
@@ -64,42 +61,44 @@ def load(path: PathLike) -> Any:
     Raises
     ------
     ValueError
-        If the file is truncated, inconsistent, of a newer format, or not a fastsmo model.
+        If the file is truncated, inconsistent, of a newer format, or not a fastsmo model, or if it
+        holds a type that is not trusted.
     """
+    if isinstance(path, io.TextIOBase):
+        raise ValueError('The file is open as text. Open it with "rb".')
+    is_path = isinstance(path, str | os.PathLike)
+    title = path if is_path else getattr(path, "name", "The file")
     try:
-        arrays = _read_arrays(path)
+        with open(path, "rb") if is_path else io.BytesIO(path.read()) as file:  # type: ignore[arg-type, union-attr]
+            arrays = _read_arrays(file)
         header = json.loads(arrays["header"].tobytes())
         check_format(header["format"])
-        *scalers, last = _from_json(header["steps"], arrays)
-        estimator = checked_estimator(ESTIMATORS[last["class"]], last)
-        estimator.check_parameters()
-        steps = [_scaler(state, estimator.n_features_in_) for state in scalers] + [estimator]
-        names = header["names"]
-        is_alone = names is None and not scalers
-        return estimator if is_alone else Pipeline([*zip(names, steps, strict=True)])
+        *earlier, last = _from_json(header["steps"], arrays)
+        steps = [checked_estimator(ESTIMATORS[last["class"]], last)]
+        steps[0].check_parameters()
+        for state in reversed(earlier):
+            steps.insert(0, step_from(state, steps[0], trusted))
+        is_alone = header["names"] is None and not earlier
+        return steps[0] if is_alone else Pipeline([*zip(header["names"], steps, strict=True)])
     except (*MALFORMED, json.JSONDecodeError, UnicodeError) as fault:
-        raise ValueError(f"{path}: The model is inconsistent: {fault!r}.") from None
+        raise ValueError(f"{title}: The model is inconsistent: {fault!r}.") from None
     except ValueError as fault:
-        raise ValueError(f"{path}: {fault}") from None
+        raise ValueError(f"{title}: {fault}") from None
 
 
-def _read_arrays(path: PathLike) -> dict[str, NDArray]:
-    with open(path, "rb") as file:
-        if not ZIP_START.startswith(file.read(len(ZIP_START))):
-            raise ValueError("This is not a fastsmo model. It was not written by fastsmo.save.")
-        try:
-            with zipfile.ZipFile(file) as archive:
-                members, size = archive.infolist(), file.seek(0, os.SEEK_END)
-                if any(one.compress_type for one in members) or size < sum(
-                    max(one.file_size, one.compress_size) for one in members
-                ):
-                    raise ValueError("its arrays are compressed, or larger than the file")
-                # Only a member that is read to its end has its checksum compared.
-                arrays = {
-                    one.filename.removesuffix(".npy"): _array(archive.read(one)) for one in members
-                }
-        except Exception as fault:  # zipfile and NumPy's parser have many kinds of error
-            raise ValueError(f"The file is truncated or damaged: {fault}.") from None
+def _read_arrays(file: IO[bytes]) -> dict[str, NDArray]:
+    if not ZIP_START.startswith(file.read(len(ZIP_START))):
+        raise ValueError("This is not a fastsmo model. It was not written by fastsmo.save.")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            check_uncompressed(archive, file.seek(0, os.SEEK_END))
+            # Only a member that is read to its end has its checksum compared.
+            members = archive.infolist()
+            arrays = {
+                one.filename.removesuffix(".npy"): _array(archive.read(one)) for one in members
+            }
+    except Exception as fault:  # zipfile and NumPy's parser have many kinds of error
+        raise ValueError(f"The file is truncated or damaged: {fault}.") from None
     if "header" not in arrays:
         raise ValueError("This is not a fastsmo model. It has no header.")
     return arrays
@@ -113,30 +112,6 @@ def _array(data: bytes) -> NDArray:
     shape, is_fortran, dtype = read_header(stream)
     array = np.frombuffer(data, dtype, offset=stream.tell())
     return array.reshape(shape, order="F" if is_fortran else "C").copy("K")
-
-
-def _scaler_state(scaler: Any) -> dict[str, Any]:
-    fitted = {k: v for k, v in vars(scaler).items() if _is_scaler_state(k)}
-    return {"params": scaler.get_params(), "fitted": fitted}
-
-
-def _is_scaler_state(name: str) -> bool:
-    return name == "_sklearn_output_config" or (name.endswith("_") and not name.startswith("_"))
-
-
-def _scaler(state: dict[str, Any], n_features: int) -> Any:
-    scaler = SCALERS[state["class"]]()
-    # A later scikit-learn may have more parameters, and an earlier one fewer.
-    scaler.set_params(**{k: v for k, v in state["params"].items() if k in scaler.get_params()})
-    vars(scaler).update({k: v for k, v in state["fitted"].items() if _is_scaler_state(k)})
-    for name in STATISTICS[state["class"]]:
-        values = getattr(scaler, name)
-        is_sound = values is None or (values.shape == (n_features,) and np.isfinite(values).all())
-        if not is_sound or scaler.n_features_in_ != n_features:
-            raise ValueError(
-                f"The model is inconsistent: something is wrong with a scaler's {name}."
-            )
-    return scaler
 
 
 def _to_json(value: Any, arrays: dict[str, NDArray]) -> Any:

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier
 
 from fastsmo._estimators.predictor import KernelPredictor
+from fastsmo._estimators.sequences import SequenceSVC
 from fastsmo._estimators.state import matrix_of, upgraded
 from fastsmo._estimators.validation import check_width
 from fastsmo._training.model import Kept
@@ -41,9 +42,21 @@ def checked_estimator(kind: type, state: dict[str, Any]) -> Any:
     if "vectors" in state["fitted"]:  # an upgrade may compute with them
         _matrix(state["fitted"]["vectors"])
     state, estimator = upgraded(state), kind(**state["params"])
-    _check_fitted(estimator, state["fitted"])
+    if isinstance(estimator, SequenceSVC):
+        _check_chain(state["fitted"])
+    else:
+        _check_fitted(estimator, state["fitted"])
     estimator.__setstate__(state | {"other": {}})
     return estimator
+
+
+def _check_chain(fitted: dict[str, Any]) -> None:
+    sizes = {"d": fitted["n_features"], "k": len(fitted["classes"])}
+    _require(sizes["k"] > 0, "classes")
+    fields = FIELDS | {"coef": ("f", ("k", "d")), "transitions": ("f", ("k", "k"))}
+    fields |= dict.fromkeys(["objective", "duality_gap"], ("f", ()))
+    for name in fitted.keys() | {"coef", "transitions"}:
+        _check(name, fitted[name], fields[name][0], fields[name][1], sizes)
 
 
 def _check_fitted(estimator: Any, fitted: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import sys
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -73,3 +74,12 @@ def _lock(file: BinaryIO, path: Path) -> bool:
 def _close_on_windows(file: BinaryIO) -> None:
     if sys.platform == "win32":
         file.close()
+
+
+def check_uncompressed(archive: zipfile.ZipFile, size: int) -> None:
+    """So that reading it takes no more memory than its `size`."""
+    members = archive.infolist()
+    if any(one.compress_type for one in members) or size < sum(
+        max(one.file_size, one.compress_size) for one in members
+    ):
+        raise ValueError("its arrays are compressed, or larger than the file")

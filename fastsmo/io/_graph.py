@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from fastsmo._matrix import as_dense
+from fastsmo.io._steps import import_extra
 
 OPERATORS: dict[Any, str] = {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul"}
 OPERATORS |= {np.floor_divide: "Div", np.matmul: "MatMul", np.power: "Pow", np.negative: "Neg"}
@@ -20,22 +21,42 @@ OPSET, IR_VERSION = 17, 8  # from 2022, so that older runtimes open the model to
 
 
 class Graph:
-    def __init__(self, n_features: int) -> None:
-        try:
-            import onnx
-        except ImportError:
-            raise ImportError("Exporting needs the onnx package: pip install onnx") from None
-        self.onnx, self.n_features = onnx, n_features
+    """`prefix` starts all of its names, so that it can be part of another graph."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.onnx, self.prefix = import_extra("onnx", "onnx", "Exporting"), prefix
+        self.inputs: list[Any] = []
         self.nodes: list[Any] = []
-        self._numbers = itertools.count()
         self.constants: list[Any] = []
-        self.rows = Value(self, "X", np.dtype(np.float32)).astype(float)
+        self.opsets = {"": OPSET}
+        self._numbers = itertools.count()
 
     def new_name(self) -> str:
-        return f"value{next(self._numbers)}"
+        return f"{self.prefix}value{next(self._numbers)}"
+
+    def input(self, name: str, dtype: Any, shape: tuple) -> "Value":
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(self.onnx.helper.make_tensor_value_info(name, kind, ["N", *shape]))
+        return Value(self, name, np.dtype(dtype))
+
+    def name(self, value: "Value", name: str) -> None:
+        self.nodes.append(
+            self.onnx.helper.make_node("Identity", [value.name], [name], self.new_name())
+        )
+
+    def include(self, model: Any, inputs: dict[str, "Value"]) -> "Value":
+        """The first output of another model, whose inputs have these names and values."""
+        graph = self.onnx.compose.add_prefix(model, prefix := f"{self.new_name()}_").graph
+        for name, value in inputs.items():
+            self.name(value, prefix + name)
+        self.nodes += graph.node
+        self.constants += graph.initializer
+        self.opsets = {own.domain: own.version for own in model.opset_import} | self.opsets
+        kind = graph.output[0].type.tensor_type.elem_type
+        return Value(self, graph.output[0].name, self.onnx.helper.tensor_dtype_to_np_dtype(kind))
 
     def constant(self, value: Any) -> "Value":
-        array, name = np.asarray(value), f"constant{len(self.constants)}"
+        array, name = np.asarray(value), f"{self.prefix}constant{len(self.constants)}"
         array = np.array(array.tolist()) if array.dtype == object else array
         if array.dtype.kind not in "biufU":
             raise ValueError(f"ONNX cannot hold values of type {array.dtype}.")
@@ -45,16 +66,12 @@ class Graph:
 
     def finish(self, title: str, outputs: dict[str, "Value"]) -> Any:
         helper = self.onnx.helper
-        self.nodes += [
-            helper.make_node("Identity", [v.name], [name]) for name, v in outputs.items()
-        ]
-        rows = helper.make_tensor_value_info(
-            "X", self.onnx.TensorProto.FLOAT, ["N", self.n_features]
-        )
+        for name, value in outputs.items():
+            self.name(value, name)
         ends = [helper.make_empty_tensor_value_info(name) for name in outputs]
         model = helper.make_model(
-            helper.make_graph(self.nodes, title, [rows], ends, self.constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            helper.make_graph(self.nodes, title, self.inputs, ends, self.constants),
+            opset_imports=[helper.make_opsetid(*own) for own in self.opsets.items()],
             ir_version=IR_VERSION,
             producer_name="fastsmo",
         )
@@ -70,7 +87,9 @@ class Value(NDArrayOperatorsMixin):
     def apply(self, operator: str, *others: Any, dtype: Any = None, **attributes: Any) -> "Value":
         graph, name = self.graph, self.graph.new_name()
         inputs = [(v if isinstance(v, Value) else graph.constant(v)).name for v in (self, *others)]
-        graph.nodes.append(graph.onnx.helper.make_node(operator, inputs, [name], **attributes))
+        graph.nodes.append(
+            graph.onnx.helper.make_node(operator, inputs, [name], name, **attributes)
+        )
         return Value(graph, name, np.dtype(dtype or self.dtype))
 
     def astype(self, dtype: Any) -> "Value":

@@ -20,12 +20,19 @@ from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from fastsmo._estimators.validation import check_width
 from fastsmo._training.multiclass import class_pairs, pair_index
 from fastsmo.io._files import PathLike
+from fastsmo.kernels import BY_NAME
 
 # Both are in the order of svm-train's numbers.
 TYPES: dict[str, type] = {"c_svc": SVC, "nu_svc": NuSVC, "one_class": OneClassSVM}
 TYPES |= {"epsilon_svr": SVR, "nu_svr": NuSVR}
 KERNELS = {"linear": "linear", "polynomial": "poly", "rbf": "rbf", "sigmoid": "sigmoid"}
+TIE = 1e-100  # an intercept that decides a value of zero. It is above the kernel's smallest values.
+FLOAT64_TOL = 1e-6  # for the decision values of a model from LIBSVM, which predicts in float64
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
+
+
+def is_libsvm_kernel(kernel: Any) -> bool:
+    return type(kernel) in map(BY_NAME.get, KERNELS.values()) and kernel.columns is None
 
 
 def file_pairs(order: NDArray) -> tuple[NDArray, NDArray]:

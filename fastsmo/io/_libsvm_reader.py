@@ -14,10 +14,9 @@ from fastsmo._training.codings import NEVER
 from fastsmo._training.multiclass import from_dual_coef
 from fastsmo.io._checks import checked_estimator
 from fastsmo.io._files import PathLike
-from fastsmo.io._libsvm import KERNELS, TYPES, file_pairs, parse_rows, read_lines
+from fastsmo.io._libsvm import FLOAT64_TOL, KERNELS, TIE, TYPES, file_pairs, parse_rows, read_lines
 from fastsmo.kernels import BY_NAME, Polynomial, make_kernel
 
-TIE = 1e-100  # above the kernel's smallest values
 OTHER_KEYS = {"svm_type", "kernel_type", "nr_class", "total_sv", "rho", "label", "nr_sv"}
 OTHER_KEYS |= {"probA", "probB", "prob_density_marks"}
 
@@ -130,7 +129,7 @@ def _parse(lines: list[str], n_features: int | None, zero_based: bool | None) ->
         "vectors": vectors,
         "coefficients": sp.csr_array(dual),
         "intercept": -rho,
-        "tol": 1e-6,  # svm-predict works in float64
+        "tol": FLOAT64_TOL,
     }
     if kind.endswith("svc"):
         fitted |= _sort_classes(header, fitted, dual) if n_classes > 1 else _only_class(header)

@@ -7,12 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 
-from fastsmo._estimators.base import model_of
+from fastsmo._estimators.base import SVM, model_of
 from fastsmo._training.multiclass import to_dual_coef
 from fastsmo.io._files import PathLike, replacing
-from fastsmo.io._libsvm import KERNELS, TYPES, file_pairs
+from fastsmo.io._libsvm import KERNELS, TYPES, file_pairs, is_libsvm_kernel
 from fastsmo.io._steps import split_steps
-from fastsmo.kernels import BY_NAME
 
 
 def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
@@ -80,21 +79,21 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
 
 
 def _check_writable(model: Any) -> Any:
-    scalers, svm = split_steps(model)
+    earlier, svm = split_steps(model)
+    if not isinstance(svm, SVM):
+        raise ValueError(f"LIBSVM's format cannot hold a {type(svm).__name__}.")
     labels, fault, coding = getattr(svm, "classes_", np.zeros(0)), None, model_of(svm).coding
-    if scalers:
-        fault = "a scaler. Scale the rows first, and write the estimator alone"
+    if earlier:
+        fault = (
+            "a scaler or any other step. Transform the rows first, and write the estimator alone"
+        )
     elif coding.n_outputs:
         fault = "several columns of y"
     elif not hasattr(svm, "kernel_"):
         fault = 'a linear estimator. Use kernel="linear"'
     elif not svm.kernel_.has_vectors:
         fault = "a precomputed kernel's rows"
-    elif (
-        svm.kernel_.name not in KERNELS.values()
-        or type(svm.kernel_) not in BY_NAME.values()
-        or svm.kernel_.columns is not None
-    ):
+    elif not is_libsvm_kernel(svm.kernel_):
         fault = f"the kernel {svm.kernel_!r}"
     elif not all(
         type(v) in (int, float) and v % 1 == 0 and abs(v) < 2**31 for v in labels.tolist()

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
-from sklearn.preprocessing import MinMaxScaler
 
 from fastsmo._estimators.base import model_of
 from fastsmo._matrix import as_dense
@@ -16,35 +15,13 @@ from fastsmo._training import multiclass
 from fastsmo._training.codings import Classes, Decisions
 from fastsmo._training.model import LinearDecision
 from fastsmo._training.multiclass import LEAST_CHANCE
-from fastsmo.io._graph import Graph, Value
-from fastsmo.io._steps import split_steps
+from fastsmo.io._graph import Value
 
 MOST_ENTRIES = 250 * 10**6  # float64 constants that fit in ONNX's limit of 2 GB
 
 
-def to_onnx(model: Any) -> Any:
-    """Convert a fitted model to ONNX. Needs the `onnx` extra.
-
-    Parameters
-    ----------
-    model : estimator or Pipeline
-        What `fastsmo.save` takes, but for a precomputed kernel.
-
-    Returns
-    -------
-    onnx.ModelProto
-        Its input "X" is float32, of shape (n_samples, n_features). Its outputs are "prediction",
-        then "probabilities" if the model has them, then "scores" if it has a `decision_function`.
-    """
-    scalers, svm = split_steps(model)
-    graph = Graph(svm.n_features_in_)
-    rows = graph.rows
-    for scaler in scalers:
-        rows = _scaled(rows, scaler)
-    return graph.finish(type(svm).__name__, outputs_of(svm, rows))
-
-
 def outputs_of(svm: Any, rows: Value) -> dict[str, Value]:
+    """`rows` are float64."""
     coding = model_of(svm).coding
     decisions = _GraphDecisions(_values(model_of(svm).decision, rows).T)
     if is_regressor(svm):
@@ -60,9 +37,8 @@ def _values(decision: Any, rows: Value) -> Value:
     if isinstance(decision, LinearDecision) or decision.kernel.is_linear:
         return rows @ _dense(decision.coef).T + np.atleast_1d(decision.intercept)
     if len(decision.support) == 0 and decision.kernel.has_vectors:
-        return (
-            rows @ np.zeros((rows.graph.n_features, len(decision.intercept))) + decision.intercept
-        )
+        no_weights = np.zeros((decision.vectors.shape[1], len(decision.intercept)))
+        return rows @ no_weights + decision.intercept
     matrix = decision.kernel.on_arrays(rows, _dense(decision.vectors))
     return matrix @ _dense(decision.coefficients).T + decision.intercept
 
@@ -84,16 +60,6 @@ def _dense(matrix: Any) -> np.ndarray:
             f"A dense {matrix.shape} matrix is past ONNX's limit of 2 GB. Use fastsmo.compress."
         )
     return as_dense(matrix).astype(float)
-
-
-def _scaled(rows: Value, scaler: Any) -> Value:
-    if isinstance(scaler, MinMaxScaler):
-        rows = rows * scaler.scale_.astype(float) + scaler.min_.astype(float)
-    else:
-        rows = rows - scaler.mean_.astype(float) if getattr(scaler, "with_mean", False) else rows
-        rows = rows if scaler.scale_ is None else rows / scaler.scale_.astype(float)
-    low, high = getattr(scaler, "feature_range", (-1, 1))
-    return rows.apply("Clip", float(low), float(high)) if getattr(scaler, "clip", False) else rows
 
 
 def _probabilities(values: Value, coding: Classes) -> Value:
@@ -120,7 +86,7 @@ def _sigmoid(logits: Value) -> Value:
 
 
 def _couple(wins: Value, n_classes: int) -> Value:
-    """`probability.couple`, with Gauss-Jordan elimination written out, as ONNX has no solver."""
+    """`multiclass.couple`, with Gauss-Jordan elimination written out, as ONNX has no solver."""
     first, second = multiclass.class_pairs(n_classes)
     pair_of, sign = np.zeros((2, n_classes, n_classes), np.int64)
     pair_of[first, second] = pair_of[second, first] = np.arange(len(first))

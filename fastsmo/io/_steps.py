@@ -1,37 +1,47 @@
-"""The models that can leave Python: an estimator, alone or after scalers."""
+"""The models that can leave Python: an estimator, alone or at the end of a pipeline."""
 
+import importlib
 from typing import Any
 
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from fastsmo._estimators.linear import LinearSVC, LinearSVR
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
+from fastsmo._estimators.sequences import SequenceSVC
 from fastsmo.kernels import Function
 
-SCALERS = {kind.__name__: kind for kind in (StandardScaler, MinMaxScaler, MaxAbsScaler)}
 KERNEL_MODELS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, NystroemSVC, NystroemSVR
-ESTIMATORS = {kind.__name__: kind for kind in (*KERNEL_MODELS, LinearSVC, LinearSVR)}
+ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind for kind in (*KERNEL_MODELS, LinearSVC, LinearSVR, SequenceSVC)
+}
 
 
 def split_steps(model: Any) -> tuple[list[Any], Any]:
-    """The scalers and the fitted estimator, or a `ValueError` that says what cannot be taken."""
-    *scalers, last = [step for _, step in model.steps] if type(model) is Pipeline else [model]
+    """The earlier steps and the fitted estimator, or a `ValueError` that says what is wrong."""
+    *earlier, last = [step for _, step in model.steps] if type(model) is Pipeline else [model]
     if hasattr(last, "cv_results_"):
         raise ValueError("A search cannot be saved or exported. Pass its best_estimator_.")
     if type(last) not in ESTIMATORS.values():
-        name = f"{type(last).__module__}.{type(last).__name__}"
-        raise ValueError(f"Only fastsmo's own estimators can be saved or exported, not {name}.")
-    for scaler in scalers:
-        if type(scaler) not in SCALERS.values():
-            raise ValueError(
-                f"The step {scaler!r} cannot be saved or exported. Before the estimator there may "
-                f"only be {', '.join(SCALERS)}. Use pickle for other pipelines."
-            )
+        raise ValueError(
+            f"Only {', '.join(ESTIMATORS)} can be saved or exported, not {qualified_name(last)}."
+        )
     if isinstance(getattr(last, "kernel_", None), Function):
         raise ValueError("A kernel function cannot be saved or exported. A pickle can carry it.")
-    for step in *scalers, last:
-        check_is_fitted(step)
-    return scalers, last
+    check_is_fitted(last)
+    return earlier, last
+
+
+def qualified_name(item: Any) -> str:
+    return f"{type(item).__module__}.{type(item).__name__}"
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise ImportError(
+            f"{purpose} needs {package}, which is in fastsmo's {extra} extra: pip install {package}"
+        ) from None

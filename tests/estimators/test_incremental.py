@@ -168,3 +168,38 @@ def test_rounding_in_a_warm_start_does_not_choose_the_intercept(n_rows):
         cold = NuSVR(C=C, tol=1e-9).fit(X, y)
         assert_allclose(np.abs(cold.dual_coef_), C)
         assert_allclose(warm.set_params(C=C).fit(X, y).intercept_, cold.intercept_, atol=1e-8)
+
+
+def test_a_window_follows_a_boundary_that_turns():
+    random, model = np.random.default_rng(0), SVC(window=1500)
+    for angle in np.linspace(0, np.pi, 60):
+        X = random.normal(size=(500, 2))
+        y = X @ [np.cos(angle), np.sin(angle)] > 0
+        score = model.score(X, y) if angle else None
+        model.partial_fit(X, y, [False, True])
+    assert score > 0.93
+    assert model.support_.min() >= 57 * 500
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("model", [SVC(class_weight="balanced"), SVR(), OneClassSVM(nu=0.2)])
+def test_a_window_is_one_fit_on_its_rows(model, storage):
+    (X, y), weights = samples.blobs(700, 4, 3), np.arange(700) % 3
+    stream = (
+        clone(model).set_params(window=150, tol=1e-7).fit(storage(X[:200]), y[:200], weights[:200])
+    )
+    for rows in np.split(np.arange(200, 700), [40, 300, 420]):
+        stream = pickle.loads(pickle.dumps(stream))
+        stream.partial_fit(storage(X[rows]), y[rows], sample_weight=weights[rows])
+        last = slice(rows[-1] - 149, rows[-1] + 1)
+        alone = clone(stream).fit(X[last], y[last], weights[last])
+        method = "predict" if isinstance(model, SVR) else "decision_function"
+        assert_allclose(getattr(stream, method)(X), getattr(alone, method)(X), atol=1e-4)
+
+
+def test_one_class_streams_keep_their_share_of_outliers():
+    X, model = samples.blobs(6000, 3)[0], OneClassSVM(nu=0.1)
+    for rows in np.split(X, 12):
+        model.partial_fit(rows)
+    assert np.mean(model.predict(X) < 0) == pytest.approx(0.1, abs=0.02)
+    assert np.mean(model.predict(X) == clone(model).fit_predict(X)) > 0.98

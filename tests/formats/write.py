@@ -6,16 +6,20 @@ from pathlib import Path
 
 import fastsmo
 from fastsmo._estimators.state import FORMAT
+from tests import samples
 from tests.io import zoo
 
 NAMES = [name for name in fastsmo.__all__ if name in zoo.NAMES]
 NAMES += ["far origin", "sparse", "standard", "streamed", "weighted probabilities"]
+NAMES += ["labels", "outputs", "linear labels", "linear outputs", "linear probabilities", "sum"]
+MODELS = {name: zoo.fitted(name) for name in NAMES}
+MODELS["SequenceSVC"] = fastsmo.SequenceSVC().fit(*samples.chains())
 
 if __name__ == "__main__":
     (folder := Path(__file__).parent / str(FORMAT)).mkdir(exist_ok=True)
     answers = {"rows": (rows := zoo.ROWS[:8]).tolist()}
-    for name in NAMES:
-        model, stem = zoo.fitted(name), name.replace(" ", "-")
+    for name, model in MODELS.items():
+        stem = name.replace(" ", "-")
         fastsmo.save(model, folder / f"{stem}.fastsmo")
         if name != "standard":  # a scaler's pickle is tied to scikit-learn's version
             (folder / f"{stem}.pickle").write_bytes(pickle.dumps(model))

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import fastsmo
 from fastsmo import SVC, SVMSearchCV, load, save
@@ -95,7 +95,10 @@ def test_every_earlier_format_opens(stored):
 
 
 def test_every_estimator_has_a_stored_sample():
-    classes = {name for name in fastsmo.__all__ if name[0].isupper()} - {"SVMSearchCV"}
+    classes = {name for name in fastsmo.__all__ if name[0].isupper()} - {
+        "SVMSearchCV",
+        "StructuredSVM",
+    }
     for suffix in "fastsmo", "pickle":
         assert classes <= {path.stem for path in FORMATS.glob(f"{FORMAT}/*.{suffix}")}
 
@@ -104,7 +107,7 @@ def test_every_estimator_has_a_stored_sample():
     ("model", "cause"),
     [
         (SVC(), "not fitted"),
-        (make_pipeline(PCA(), SVC()), "PCA"),
+        (make_pipeline(FunctionTransformer(lambda X: X), SVC()), "FunctionTransformer"),
         (SVMSearchCV(SVC(), {"C": [1]}), "best_estimator_"),
     ],
 )

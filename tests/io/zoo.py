@@ -80,5 +80,7 @@ def rows(name, values=ROWS):
 
 
 def answers(model, X):
+    if isinstance(model, f.SequenceSVC):
+        return {"predict": model.predict([X])[0]}
     methods = "predict", "predict_proba", "decision_function"
     return {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}

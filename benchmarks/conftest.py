@@ -35,7 +35,7 @@ def race(benchmark, record_property):
             times = {
                 peer: best_time(work) if callable(work) else work for peer, work in peers.items()
             }
-        benchmark.extra_info.update(times)
+        benchmark.extra_info.update(name=name, peers=times)
         fastest = min(times, key=times.get, default="")
         theirs = times.get(fastest, float("inf"))
         record_property("race", (theirs / seconds, name, seconds, fastest, theirs))

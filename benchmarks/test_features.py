@@ -146,7 +146,7 @@ def test_dense_model_on_sparse_rows(race, n):
 @pytest.mark.parametrize("case", ["rbf", "NuSVC", "CSR text"])
 def test_one_row(race, target, case, n):
     X, ours, theirs = fitted_pair(case, n)
-    row, name = X[:1], f"{case}: 100 single rows, {len(ours.support_)} vectors"
+    row, name = X[:1], f"{case}: 100 single rows {n}"
     ratio = race(
         name,
         lambda: [ours.predict(row) for _ in range(100)],

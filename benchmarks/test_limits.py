@@ -1,18 +1,21 @@
 """Memory, start-up, growth and Ctrl-C."""
 
 import _thread
-import os
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from functools import partial
+from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.model_selection import LeaveOneOut
 
+import fastsmo
 from benchmarks.conftest import best_time
 from fastsmo import SVC, LinearSVC, NystroemSVC
 from tests import samples
@@ -22,6 +25,17 @@ IRIS = """
 from sklearn.datasets import load_iris
 from {} import SVC
 SVC().fit(*load_iris(return_X_y=True))
+"""
+FIRST_SCRIPT = """
+import numpy as np, scipy.sparse as sp
+from fastsmo import SVC, LinearSVC, SVMSearchCV
+X = np.random.default_rng(0).normal(size=(3000, 20))
+y = X[:, 0] * X[:, 1] > 0
+for rows in X, X.astype(np.float32), sp.csr_array(X):
+    for model in SVC(), LinearSVC():
+        model.fit(rows, y).predict(rows)
+SVC(probability=True).fit(X, y).predict_proba(X)
+SVMSearchCV(SVC(), {"C": [1, 10]}).fit(X[:500], y[:500])
 """
 
 
@@ -78,13 +92,20 @@ def test_nystroem_on_a_million_rows(limit, target):
     )
 
 
+def in_a_fresh_copy(folder):
+    """Runs scripts on a copy of the package, which has compiled nothing."""
+    package = Path(fastsmo.__file__).parent
+    shutil.copytree(package, folder / "fastsmo", ignore=shutil.ignore_patterns("*.nbc"))
+    return lambda code: timed(
+        lambda: subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
+    )
+
+
 def test_start(target, tmp_path):
+    run = in_a_fresh_copy(tmp_path)
+
     def script(module):
-        command, cache = (
-            [sys.executable, "-c", IRIS.format(module)],
-            {"NUMBA_CACHE_DIR": str(tmp_path)},
-        )
-        return timed(lambda: subprocess.run(command, env=os.environ | cache, check=True))
+        return run(IRIS.format(module))
 
     first, ours, theirs = (
         script("fastsmo"),
@@ -92,6 +113,44 @@ def test_start(target, tmp_path):
     )
     target("compiling for the first fit ever", first - ours, "s", at_most=15)
     target("a new process that fits iris, against scikit-learn", ours / theirs, "x", at_most=2)
+
+
+def test_a_first_script(target, tmp_path):
+    seconds = in_a_fresh_copy(tmp_path)(FIRST_SCRIPT)
+    target("a first script, with an empty compile cache", seconds, "s", at_most=20)
+
+
+def test_all_threads(target):
+    n_cores, (X, y) = min(8, joblib.cpu_count()), samples.blobs(12_000, 200, 4, separation=3)
+    one, many = (best_time(partial(SVC(n_jobs=n).fit(X, y).fit, X, y)) for n in (1, n_cores))
+    target(
+        f"{n_cores} threads against one, on 12,000 x 200",
+        one / many,
+        "x",
+        at_least=n_cores ** (2 / 3),
+    )
+
+
+def test_memory_of_a_kernel_function(limit):
+    X, y = samples.blobs(20_000, 5, separation=4)
+    model = SVC(kernel=lambda A, B: (A @ B.T / 5 + 1) ** 2, cache_size=100)
+    model.fit(X[:4000], y[:4000])
+    used = peak_megabytes(lambda: model.fit(X, y), warm_up=False)
+    limit("a kernel function on 20,000 rows, cache_size=100", used, "MB", at_most=250)
+
+
+def test_ten_times_the_sequences(target):
+    model, (X, y) = fastsmo.SequenceSVC(C=0.1), samples.chains(30_000, 12, 10, 20)
+    model.fit(X[:300], y[:300])
+    tenth, whole = (timed(partial(model.fit, X[:n], y[:n])) for n in (3000, 30_000))
+    target("SequenceSVC: time from 3,000 sequences to 30,000", whole / tenth, "x", at_most=15)
+
+
+def test_memory_of_leave_one_out(limit):
+    (X, y), model = samples.blobs(6000, 5, separation=5), SVC(gamma=0.2)
+    work = partial(fastsmo.model_selection.cross_val_predict, model, X, y, cv=LeaveOneOut())
+    model.fit(X, y)
+    limit("leave-one-out on 6,000 rows", peak_megabytes(work, warm_up=False), "MB", at_most=300)
 
 
 def test_growth_and_threads(target):

@@ -3,8 +3,9 @@
 import importlib
 import importlib.util
 import warnings
-from functools import cache
+from functools import cache, partial
 
+import joblib
 import numpy as np
 import pytest
 from joblib.externals.loky import ProcessPoolExecutor
@@ -127,3 +128,37 @@ def test_real_compression(limit, target, folder):
     limit("adult: predictions that a tenth of the vectors keep", kept, "%", at_least=99)
     ratio = best_time(lambda: model.predict(X_test)) / best_time(lambda: small.predict(X_test))
     target("adult: prediction with a tenth of the vectors", ratio, "x", at_least=5)
+
+
+def linear_objective(model, X, y, loss):
+    signs = np.where(y == y.max(), 1, -1)
+    hinges = np.maximum(0, 1 - signs * (X @ np.ravel(model.coef_) + model.intercept_))
+    penalty = np.square(model.coef_).sum() + np.square(model.intercept_).sum()
+    return penalty / 2 + model.C * (hinges ** (2 if "squared" in loss else 1)).sum()
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+@pytest.mark.parametrize(
+    ("name", "n_train", "C"),
+    [
+        ("adult", 25_000, 1),
+        ("fashion", 10_000, 0.01),
+        ("reviews", 20_000, 1),
+        ("myoblasts", 200, 1),
+        ("leukemia", 100, 1),
+    ],
+)
+def test_snap_ml(race, limit, folder, name, n_train, C, loss):
+    snapml = pytest.importorskip("snapml")
+    X, y = real.load(folder, name, n_train)[:2]
+    y = np.unique(y, return_inverse=True)[1] % 2
+    ours = fastsmo.LinearSVC(C=C, loss=loss)
+    peers = [
+        snapml.SupportVectorMachine(loss, regularizer=1 / C, fit_intercept=True, n_jobs=n_jobs)
+        for n_jobs in (1, joblib.cpu_count())
+    ]
+    fits = {f"Snap ML, {peer.n_jobs} threads": partial(peer.fit, X, y) for peer in peers}
+    race(f"{name}, LinearSVC, {loss} ({n_train:,} rows): fit", lambda: ours.fit(X, y), **fits)
+    peers[0].C = C
+    excess = linear_objective(ours, X, y, loss) / linear_objective(peers[0], X, y, loss)
+    limit(f"{name}, {loss}: objective over Snap ML's", excess, "x", at_most=1 + ours.tol)

@@ -9,9 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo._compiled.jit import folders
+from fastsmo._compiled.stored import keep_columns
 from fastsmo._estimators.exact import SVC
 from fastsmo._estimators.linear import LinearSVC
+from fastsmo._estimators.sequences import SequenceSVC
 from fastsmo._planner import LARGEST_SMALL, SMALL
+from fastsmo._training.linear import FEWEST_FOR_LANES
+from fastsmo.kernels import Tasks, make_kernel
 from fastsmo.model_selection._search_cv import SVMSearchCV
 
 
@@ -43,6 +47,9 @@ def _kernel_models(dtype: type, kernel: str) -> None:
             model = SVC(kernel=kernel, **options).fit(X, y)  # type: ignore[arg-type]
             model.predict(X), model.predict(X[:1]), model.set_params(tol=1e-9).predict(X[:1])
         SVC(kernel=kernel, tol=1e-7, warm_start=True).fit(X, y).fit(X, y).predict(X[:1])
+        SVC(kernel=Tasks() * make_kernel(kernel) + 1, tol=1e-9 if n_features > 4 else 0.1).fit(
+            X, y
+        ).predict(X)
         grid = {"C": [1e4, 1e5], "gamma": [0.001, 0.01]}
         SVMSearchCV(SVC(kernel=kernel), grid, cv=2).fit(X, y)
 
@@ -58,3 +65,6 @@ def _other_models(dtype: type) -> None:
     X, y = _rows(2 * LARGEST_SMALL, 4, dtype)
     SVC(kernel="precomputed").fit((X @ X.T + 1) ** 2, y)
     SVC(kernel="linear").fit(X + 100, y)
+    LinearSVC().fit(_rows(300, 400, dtype)[0], np.arange(300) % FEWEST_FOR_LANES)
+    SequenceSVC().fit([X[:100]], [y[:100]])
+    keep_columns(X, np.arange(4), X)  # only a long fit with a full cache gets to it

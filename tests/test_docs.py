@@ -43,6 +43,7 @@ def run_page(page):
 )
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     assert "model" in run_page(page)
 
 

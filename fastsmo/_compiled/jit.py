@@ -115,6 +115,10 @@ class _Library(codegen.JITCodeLibrary):
             self.callees |= getattr(library, "callees", frozenset())
             super().add_linking_library(library)
 
+    def _optimize_functions(self, module: Any) -> None:
+        """The passes over an entry's final module do all that these would."""
+        module.data_layout = self._final_module.data_layout
+
     def _optimize_final_module(self) -> None:
         if self.entry:
             return super()._optimize_final_module()

@@ -137,3 +137,36 @@ print(f(np.array([1.0, 3.0]), 0, 0.0)[0], len(f.stats.cache_hits))
     full_disk = "import pathlib; pathlib.Path.write_bytes = lambda *_: open('/no/such/folder')"
     for first_line in full_disk, "":
         assert run_python(first_line + code, tmp_path, **folder) == "7.0 0"
+
+
+def test_a_long_compilation_says_so_once(tmp_path):
+    shutil.copytree(
+        Path(fastsmo.__file__).parent, tmp_path / "fastsmo", ignore=shutil.ignore_patterns("*.nbc")
+    )
+    code = """
+import contextlib, io, fastsmo
+fastsmo._compiled.jit.PATIENCE = 0.05
+with contextlib.redirect_stderr(io.StringIO()) as heard:
+    fastsmo.LinearSVC().fit([[0], [2]], [0, 1])
+print(heard.getvalue().count("is compiling"))
+"""
+    assert [run_python(code, tmp_path, NUMBA_CACHE_DIR="") for _ in range(2)] == ["1", "0"]
+
+
+def test_nothing_compiles_after_fastsmo_compile():
+    root, code = (
+        Path(fastsmo.__file__).parents[1],
+        """
+import numpy as np, scipy.sparse as sp, fastsmo as f
+from tests import samples
+X, y = samples.documents(2000, n_classes=3)
+for model in f.NuSVC(kernel="minmax"), f.SVR(), f.OneClassSVM(), f.LinearSVR(), f.NystroemSVC():
+    model.fit(X.astype(np.float32), y).predict(X[:20].toarray())
+f.SequenceSVC().fit(*samples.chains())
+print(f._compiled.jit.seconds_compiling())
+""",
+    )
+    assert "compiled code is in" in run_python(
+        "from fastsmo.cli import main; main(['compile'])", root
+    )
+    assert run_python(code, root) == "0.0"

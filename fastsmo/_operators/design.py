@@ -2,18 +2,22 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from fastsmo._compiled.linear import add_rows, add_squares, dot_rows, spread_rows
 from fastsmo._compiled.samples import Rows
-from fastsmo._matrix import cut, take_rows
-from fastsmo._planner import FULL_SECONDS, SPARSE_SECONDS
+from fastsmo._matrix import cut, rows_of, take_rows
+from fastsmo._planner import BLAS_FLOP_SECONDS, FULL_SECONDS, SPARSE_SECONDS
 from fastsmo._threads import Workers
 
 PIECE_ENTRIES = 2**18  # of a dense piece of the matrix: 2 MB
 MOST_PARTS = 8  # of a sum over rows. They do not depend on the threads, and so nor does the sum
+NARROWING, NARROWING_PASSES = 8, 100  # it must shorten the rows so much, and cost so few passes
+FEWEST_NARROWED, MOST_NARROWED = 2**17, 2**24  # entries of the dense rows
 
 
 class Design(ABC):
@@ -22,6 +26,7 @@ class Design(ABC):
     n_rows: int
     width: int  # features, with the constant one
     workers: Workers
+    narrowed: Any = None
 
     @abstractmethod
     def dot(self, weights: NDArray) -> NDArray:
@@ -96,6 +101,26 @@ class RowDesign(Design):
         by_row, by_feature = np.empty(self.n_rows), np.zeros(self.width)
         add_squares(self.rows, self.bias, np.ascontiguousarray(factors), by_row, by_feature)
         return by_row, by_feature
+
+    @cached_property
+    def narrowed(self) -> "RowDesign | None":
+        """Far shorter rows with the same dot products, if they are worth making.
+
+        A few wide rows span few dimensions, and their Gram matrix's factor gives them there.
+        """
+        size = self.n_rows * self.width
+        is_wide = self.width > NARROWING * self.n_rows and FEWEST_NARROWED < size <= MOST_NARROWED
+        if not is_wide or self.n_rows * size * BLAS_FLOP_SECONDS > NARROWING_PASSES * self.seconds:
+            return None
+        rows = self.dense(np.arange(self.n_rows), np.ones(self.n_rows))
+        with np.errstate(over="ignore", invalid="ignore"):
+            spans = cut(self.width, MOST_PARTS)
+            gram = sum(self.workers.map(lambda span: rows[:, span] @ rows[:, span].T, spans))
+        if not np.isfinite(gram).all():
+            return None
+        factor, pivots, rank, _ = lapack.dpstrf(gram, lower=True)
+        shorter = np.tril(factor)[pivots.argsort(), :rank]
+        return RowDesign(rows_of(np.ascontiguousarray(shorter)), rank, 0.0, self.workers)
 
     @cached_property
     def norms(self) -> NDArray:

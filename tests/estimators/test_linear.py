@@ -227,3 +227,16 @@ def test_probabilities_are_calibrated_on_unseen_rows(params, n_classes):
     assert_allclose(chances.sum(axis=1), 1)
     assert (model.predict(X[600:]) == chances.argmax(axis=1)).all()
     assert chances.max(axis=1).mean() == pytest.approx(model.score(X[600:], y[600:]), abs=0.08)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_few_wide_rows_are_solved_in_their_own_span(loss, storage):
+    X, y = samples.blobs(60, 3000, separation=4)
+    X = np.abs(X[np.r_[0:58, 0:2]])  # far from the origin, and with copies
+    model = LinearSVC(loss=loss).fit(storage(X), y)
+    peer = svm.LinearSVC(loss=loss, tol=1e-9, max_iter=10**6).fit(X[:58], y[:58])
+    assert model.score(X, y) >= peer.score(X, y)
+    model.fit(storage(X[:58]), y[:58])
+    assert_allclose(model.decision_function(X), peer.decision_function(X), atol=1e-3)
+    assert model.n_iter_ < 5

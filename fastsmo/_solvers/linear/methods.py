@@ -7,6 +7,7 @@ time that the next one would need, and the next one finishes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,19 @@ SWEEP_ROWS = 2**15  # rows in a compiled call, so that Ctrl-C is heard
 def minimise(loss: Loss, goal: Stopping, guess: NDArray | None = None) -> Outcome:
     """Leaves the duals in `loss`. Descent starts from those it has, and Newton from `guess`."""
     if n_passes := passes_of_descent(loss, goal):
+        _start_from_narrowed(loss, goal)
         return _finish(loss, goal, descend(loss, Stopping(goal.tol, n_passes)))
     return _finish(loss, goal, Outcome(better_than_zero(loss, guess), 0, False))
+
+
+def _start_from_narrowed(loss: Any, goal: Stopping) -> None:
+    """The same dual problem on shorter rows gives a start. Its rounding proves nothing."""
+    if isinstance(loss, RowLoss) and not loss.free_intercept and (design := loss.design.narrowed):
+        short = RowLoss(design, loss.terms, loss.costs)
+        short.beta[:] = loss.beta
+        with suppress(ValueError):
+            minimise(short, goal)
+            loss.beta[:] = short.beta if np.isfinite(short.beta).all() else loss.beta
 
 
 def minimise_together(losses: Sequence[Any], goal: Stopping) -> list[Outcome]:

@@ -79,7 +79,8 @@ class Streaming(KernelSVM):
             if earlier:
                 if earlier.kept is None:
                     raise ValueError(
-                        "A compressed or imported model cannot learn any more. Call fit."
+                        "A compressed or imported model cannot learn any more, as it has kept no "
+                        "rows. Call fit."
                     )
                 n_seen, X = (
                     self.shape_fit_[0],

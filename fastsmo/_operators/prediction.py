@@ -24,8 +24,6 @@ ENTRIES_PER_CALL = 10**6  # under this, a call for each output costs more than t
 class Sums(ABC):
     """coefficients @ K(vectors, rows)."""
 
-    extra_width = 0  # values that it holds for each row, beside the sums
-
     @abstractmethod
     def sums(self, X: Matrix, workers: Workers, thresholds: NDArray | None) -> NDArray:
         """(outputs, rows). Given `thresholds`, a sum need only be on the right side of its own."""
@@ -40,7 +38,7 @@ class GatheredSums(Sums):
     """For rows that hold their kernel values with all the training rows."""
 
     def __init__(self, coefficients: sp.csr_array, support: NDArray) -> None:
-        self.coefficients, self.support, self.extra_width = coefficients, support, len(support)
+        self.coefficients, self.support = coefficients, support
         is_single = coefficients.shape[0] == 1  # then one pass beats gathering columns
         self._by_row = np.bincount(support, coefficients.toarray()[0]) if is_single else None
 

@@ -55,7 +55,8 @@ def from_dual_coef(dual_coef: NDArray, labels: NDArray, n_classes: int) -> sp.cs
     first, second = np.minimum(own, opponent), np.maximum(own, opponent)
     pairs = pair_index(first, second, n_classes)
     shape = n_classes * (n_classes - 1) // 2, len(labels)
-    return sp.csr_array((dual_coef[rows, vectors], (pairs, vectors)), shape=shape)
+    order = vectors.argsort(kind="stable")  # SciPy 1.13 would leave each row's indices unsorted
+    return sp.csr_array((dual_coef[rows, vectors][order], (pairs[order], vectors[order])), shape)
 
 
 def probabilities(

@@ -67,7 +67,7 @@ def load(path: PathLike | BinaryIO, *, trusted: Iterable[str | type] = ()) -> An
     if isinstance(path, io.TextIOBase):
         raise ValueError('The file is open as text. Open it with "rb".')
     is_path = isinstance(path, str | os.PathLike)
-    title = path if is_path else getattr(path, "name", "The file")
+    title = f"{path}: " * is_path
     try:
         with open(path, "rb") if is_path else io.BytesIO(path.read()) as file:  # type: ignore[arg-type, union-attr]
             arrays = _read_arrays(file)
@@ -81,9 +81,9 @@ def load(path: PathLike | BinaryIO, *, trusted: Iterable[str | type] = ()) -> An
         is_alone = header["names"] is None and not earlier
         return steps[0] if is_alone else Pipeline([*zip(header["names"], steps, strict=True)])
     except (*MALFORMED, json.JSONDecodeError, UnicodeError) as fault:
-        raise ValueError(f"{title}: The model is inconsistent: {fault!r}.") from None
+        raise ValueError(f"{title}The model is inconsistent: {fault!r}.") from None
     except ValueError as fault:
-        raise ValueError(f"{title}: {fault}") from None
+        raise ValueError(f"{title}{fault}") from None
 
 
 def _read_arrays(file: IO[bytes]) -> dict[str, NDArray]:

@@ -9,13 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder
 
 from fastsmo._estimators.base import SVM, model_of
 from fastsmo.io._graph import OPSET, Graph, Value
 from fastsmo.io._onnx import outputs_of
 from fastsmo.io._steps import import_extra, split_steps
 
+OLDEST_OPSET = 13  # in which the graph's operators have their present form
 MISSING_STRING = "nan"  # as `str` writes it
 
 
@@ -80,21 +81,26 @@ def _transformed(graph: Graph, steps: list, inputs: dict[str, tuple[Value, tuple
     from sklearn.impute import SimpleImputer  # slow to import
 
     skl2onnx = import_extra("skl2onnx", "onnx", "Exporting a pipeline")
-    types = [(name, _tensor_type(value, [None, *shape])) for name, (value, shape) in inputs.items()]
     pipeline = Pipeline([(f"step{at}", step) for at, step in enumerate(steps)])
     mended = {SimpleImputer: _convert_imputer, MaxAbsScaler: _convert_max_abs}
-    try:
-        model = skl2onnx.convert_sklearn(
-            pipeline,
-            "steps",
-            types,
-            target_opset={"": OPSET, "ai.onnx.ml": 3},
-            custom_conversion_functions=mended,
-        )
-    except (RuntimeError, NotImplementedError) as fault:
-        raise ValueError(f"skl2onnx cannot convert the pipeline's earlier steps: {fault}") from None
-    pairs = zip(model.graph.input, inputs.values(), strict=True)  # it may respell their names
-    return graph.include(model, {own.name: value for own, (value, _) in pairs})
+    mended[OneHotEncoder] = _convert_one_hot
+    options = {"target_opset": {"": OPSET, "ai.onnx.ml": 3}, "custom_conversion_functions": mended}
+    for dtype in np.float64, np.float32:  # for some steps, skl2onnx has only float32
+        values = [own if own.dtype == object else own.astype(dtype) for own, _ in inputs.values()]
+        types = [
+            (name, _tensor_type(value, [None, *shape]))
+            for value, (name, (_, shape)) in zip(values, inputs.items(), strict=True)
+        ]
+        try:
+            model = skl2onnx.convert_sklearn(pipeline, "steps", types, **options)
+            graph.onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+        except (RuntimeError, graph.onnx.shape_inference.InferenceError) as fault:
+            cause = fault
+        else:  # it may have respelled the inputs' names
+            return graph.include(
+                model, dict(zip((own.name for own in model.graph.input), values, strict=True))
+            )
+    raise ValueError(f"skl2onnx cannot convert the pipeline's earlier steps: {cause}")
 
 
 def _tensor_type(value: Value, shape: list) -> Any:
@@ -124,7 +130,7 @@ def _convert_with(
         )
     container.nodes += graph.nodes
     container.initializers += graph.constants
-    container.node_domain_version_pair_sets.add(("", OPSET))
+    container.node_domain_version_pair_sets.add(("", OLDEST_OPSET))
 
 
 def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
@@ -156,6 +162,18 @@ def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
 
     operator.outputs[0].type.shape[1:] = [len(imputer.get_feature_names_out())]
     return _convert_with(impute, scope, operator, container)
+
+
+def _convert_one_hot(scope: Any, operator: Any, container: Any) -> None:
+    """skl2onnx would look for a missing string as "None", if that is how it was missing."""
+    from skl2onnx.operator_converters.one_hot_encoder import convert_sklearn_one_hot_encoder
+
+    encoder = operator.raw_operator = copy.copy(operator.raw_operator)
+    encoder.categories_ = [
+        np.where(np.equal(own, None), MISSING_STRING, own) if own.dtype == object else own  # type: ignore[call-overload]
+        for own in encoder.categories_
+    ]
+    convert_sklearn_one_hot_encoder(scope, operator, container)
 
 
 def _convert_max_abs(scope: Any, operator: Any, container: Any) -> None:

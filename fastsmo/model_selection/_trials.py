@@ -50,7 +50,7 @@ EXACT, LINEAR, NYSTROEM = (
     (NystroemSVC, NystroemSVR),
 )
 # What a trial warns of is reported once for them all, or is for the refit to say.
-OWN_WARNINGS = r"Solver terminated|No margin|The \w+ kernel is all|epsilon=|\w+SV[CR] failed to"
+OWN_WARNINGS = r"Solver terminated|No margin|The \w+ kernel is all|epsilon="
 
 
 def run_trials(study: Study, trials: list[Trial], progress: Progress | None = None) -> list[Trial]:

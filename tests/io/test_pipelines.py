@@ -13,7 +13,14 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    Normalizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 
 from fastsmo import SVC, SVR, load, save
 from fastsmo.io import to_onnx
@@ -104,6 +111,20 @@ def test_skl2onnx_takes_a_kernel_with_a_loop():
     model, rows = make_pipeline(StandardScaler(), SVC(kernel="laplacian")).fit(X, y), X[:9]
     exported = skl2onnx.to_onnx(model, rows, options={"zipmap": False})
     assert_array_equal(run(exported, {"X": rows})[0], model.predict(rows))
+
+
+def test_a_string_that_is_missing_as_none():
+    frame = pd.DataFrame({"town": np.array(["Ely", None, "Rye"])[y]}, dtype=object)
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), SVC()).fit(frame, y)
+    towns = np.array([["Ely"], ["nan"], ["Rye"]], object)
+    assert_allclose(
+        run(to_onnx(model, frame), {"town": towns})[1][y], model.decision_function(frame), atol=1e-5
+    )
+
+
+def test_a_step_that_has_only_float32():
+    model, rows = make_pipeline(PolynomialFeatures(), Normalizer(), SVR()).fit(X, y), X.astype("f")
+    assert_allclose(run(to_onnx(model), {"X": rows})[0], model.predict(rows), atol=1e-4)
 
 
 def halve(rows):

@@ -14,7 +14,7 @@ from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import StandardScaler
 
 from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, NystroemSVC
 from fastsmo import model_selection as ours
@@ -104,12 +104,14 @@ def test_several_scorers(scoring, keeps):
         assert_allclose(actual[key], expected[key])
 
 
+class NoisyInTraining(StandardScaler):
+    def fit_transform(self, X, y=None):
+        return self.fit(X).transform(X) + np.sin(100 * X)
+
+
 def test_training_scores_go_through_transform():
-    model, codes = (
-        make_pipeline(TargetEncoder(cv=KFold(3)), SVR(**EXACT)),
-        np.arange(90)[:, None] % 40,
-    )
-    results = both("cross_validate", model, codes, TARGET, {"return_train_score": True})
+    model = make_pipeline(NoisyInTraining(), SVR(**EXACT))
+    results = both("cross_validate", model, X, TARGET, {"return_train_score": True})
     assert_allclose(*(own["train_score"] for own in results), atol=1e-5)
 
 

@@ -196,6 +196,8 @@ def _check(decoded: Decoded, weights: NDArray) -> None:
     examples, rows, losses = decoded
     with np.errstate(over="ignore", invalid="ignore"):
         violations = losses - rows @ weights
+        if not np.isfinite(rows.data @ rows.data):  # a step's curvature would overflow
+            raise too_large()
     for at in np.flatnonzero(violations < -WORSE * (1 + losses)):
         if violations[at] < -WORSE * np.abs(rows[[at]].data).sum() * np.abs(weights).max():
             raise ValueError(

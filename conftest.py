@@ -12,6 +12,7 @@ def pytest_addoption(parser):
     group.addoption("--benchmark", action="store_true", help="run benchmarks/, and not tests/")
     # Write --benchmark-data=DIR. pytest would take a word of its own for a place to find tests.
     group.addoption("--benchmark-data", metavar="DIR", type=Path, help="also time real data")
+    group.addoption("--cuda", action="store_true", help='make device="cuda" the default')
 
 
 def pytest_configure(config):

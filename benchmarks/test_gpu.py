@@ -6,7 +6,7 @@ import pytest
 import fastsmo
 from benchmarks import real
 from benchmarks.conftest import best_time
-from fastsmo._operators.device import import_cupy
+from fastsmo._operators.gpu import import_cupy
 from tests import samples
 
 

@@ -61,6 +61,8 @@ MANY_FITS = 50
 FOLDS_VARIABLES = 2**14  # of the small folds that share one round of Python
 # A GPU
 DEVICE_DENSITY = 1 / 32  # of a sparse matrix; an emptier one stays on the CPU
+DEVICE_CALL_SECONDS = 2e-3  # the host's threads end a job that is shorter on one core sooner
+COPY_SECONDS = 0.8e-9  # to bring an entry to the host
 DEVICE_ROWS = 256  # fewer are predicted before the support vectors would have been copied
 # Memory
 BLOCK_BYTES = 2**25  # of a block's own kernel matrix; more would be slow to revisit
@@ -103,6 +105,15 @@ def choose_operator(
 def suits_device(X: Matrix) -> bool:
     """A GPU multiplies the zeros too."""
     return X.size >= DEVICE_DENSITY * X.shape[0] * X.shape[1]
+
+
+def suits_gpu(n_entries: int, entry_seconds: float) -> bool:
+    return n_entries * entry_seconds > DEVICE_CALL_SECONDS
+
+
+def block_suits_gpu(size: int, entry_seconds: float) -> bool:
+    """SMO asks for about half of a block's rows, but a GPU has to send them all."""
+    return suits_gpu(size**2, entry_seconds / 2 - COPY_SECONDS)
 
 
 def checked(operator: Operator, kernel: Kernel) -> Operator:

@@ -79,7 +79,7 @@ class Workers:
         self._has_ended = False
         self._local = threading.local()
         self._workspaces: list[dict] = []
-        self.at_exit: set[Callable[[], None]] = set()  # these give back what the work borrowed
+        self._borrowed: dict[Callable, Any] = {}
         self._vacancies: threading.Semaphore | None = None
 
     @cached_property
@@ -100,8 +100,15 @@ class Workers:
             for thread in threading.enumerate():  # Ctrl-C can keep the pool from listing a thread
                 if thread.name.startswith(f"fastsmo-{id(self)}"):
                     thread.join()
-        for give_back in self.at_exit:
-            give_back()
+        for resource in self._borrowed.values():
+            resource.close()
+
+    def borrow(self, kind: Callable[[], Result]) -> Result:
+        """This call's one resource of a kind, which is closed when the call ends."""
+        with self._lock:
+            if kind not in self._borrowed:
+                self._borrowed[kind] = kind()
+            return self._borrowed[kind]
 
     def check(self) -> None:
         """Stops a thread whose caller has left, as after Ctrl-C. Long tasks call this often."""

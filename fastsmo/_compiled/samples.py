@@ -77,6 +77,13 @@ def feature_of(samples: Samples, sample: Index, entry: int) -> int:
     return samples.features[np.uint64(entry) - np.uint64(first)]
 
 
+@inlined
+def _feature(frame: Frame, number: int) -> int:
+    """The feature that samples know by this number."""
+    n_slots = len(frame.slotted)
+    return frame.slotted[number] if number < n_slots else number - n_slots
+
+
 @shared
 def own_argument(samples: Samples, sample: Any) -> Any:
     """The kernel's argument for a sample and itself."""
@@ -158,7 +165,17 @@ def encode(
         offset = transform.constant + transform.norm_weight * samples.norms[sample]
         if transform.origin_weight:
             for entry in range(start, end):
-                number = feature_of(samples, sample, entry)
-                feature = frame.slotted[number] if number < n_slots else number - n_slots
+                feature = _feature(frame, feature_of(samples, sample, entry))
                 offset += transform.origin_weight * frame.origin[feature] * samples.values[entry]
         samples.offsets[sample] = offset
+
+
+@compiled
+def write_dense(samples: Samples, frame: Frame, first: int, out: NDArray) -> None:
+    """Writes the samples from `first` on as rows, each of which ends with its offset and a 1."""
+    for sample in range(first, first + len(out)):
+        row = out[sample - first]
+        row[:] = 0.0
+        for entry in entries(samples, sample, 0, -1):
+            row[_feature(frame, feature_of(samples, sample, entry))] = samples.values[entry]
+        row[-2], row[-1] = samples.offsets[sample], 1.0

@@ -12,6 +12,7 @@ from fastsmo._estimators.base import Classifier, model_of
 from fastsmo._estimators.predictor import KernelPredictor
 from fastsmo._estimators.probabilities import ProbabilisticClassifier
 from fastsmo._matrix import Matrix
+from fastsmo._operators.gpu import import_cupy
 from fastsmo._planner import DEVICE_ROWS
 from fastsmo._solvers.decomposition import Settings
 from fastsmo._solvers.formulations import Formulation
@@ -21,7 +22,6 @@ from fastsmo._training.fit import Specification, fit
 from fastsmo._training.model import Model
 from fastsmo._training.warm_starts import WarmStart
 from fastsmo.kernels import BY_NAME
-from fastsmo.kernels._device import on_device
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -63,8 +63,8 @@ class KernelSVM(KernelPredictor):
         """A model from a GPU predicts on the CPU wherever there is none."""
         if self.device != "cpu" and n_rows >= DEVICE_ROWS:
             with suppress(ImportError, RuntimeError):
-                kernel = on_device(model.decision.kernel, self.device)
-                return replace(model, decision=replace(model.decision, kernel=kernel))
+                import_cupy()
+                return replace(model, decision=model.decision.on_gpu)
         return model
 
 

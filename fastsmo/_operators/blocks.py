@@ -13,6 +13,7 @@ from fastsmo._compiled.stored import add_block, combine, write_matches
 from fastsmo._compiled.tiles import Weights
 from fastsmo._matrix import PADDING, Matrix, as_dense, cut, padded, select
 from fastsmo._operators.computed import Evaluator, Side
+from fastsmo._operators.gpu import GPU
 from fastsmo._planner import ENTRY_SECONDS, FUNCTION_SECONDS
 from fastsmo._threads import Workers
 
@@ -92,6 +93,7 @@ class Combination(Blocks):
         self.terms, self.weights, self.constant = terms, weights, constant
         self.entry_seconds = ENTRY_SECONDS + sum(term.entry_seconds for term in terms)
         self.row_size = sum(term.row_size for term in terms)
+        self.gpu_rounding = max((term.gpu_rounding for term in terms), default=1.0)
         self.depth: int = 1 + max((getattr(term, "depth", 0) for term in terms), default=0)
 
     def in_precision(self, dtype: DTypeLike) -> Evaluator:
@@ -126,17 +128,32 @@ class Combination(Blocks):
         if self.weights is not None:
             block[:] = self.constant
         for at, term in enumerate(self.terms):
-            sides = (left[0].parts[at], left[1]), (right[0].parts[at], right[1])
+            sides = _part(left, at), _part(right, at)
             is_first_factor = self.weights is None and at == 0
             term.fill(block if is_first_factor else other, *sides, workers)
             if not is_first_factor:
                 weight = 0.0 if self.weights is None else float(self.weights[at])
                 combine(block, other, weight, self.weights is None)
 
+    def on_gpu(self, gpu: GPU, left: Side, right: Side, workers: Workers) -> Any:
+        start = 1.0 if self.weights is None else self.constant
+        block = gpu.cupy.full((len(left[1]), len(right[1])), start, self.dtype)
+        for at, term in enumerate(self.terms):
+            values = term.on_gpu(gpu, _part(left, at), _part(right, at), workers)
+            if self.weights is None:
+                block *= values
+            else:
+                block += float(self.weights[at]) * values
+        return block
+
 
 class _Parts(NamedTuple):
     parts: list
     n_rows: int
+
+
+def _part(side: Side, term: int) -> Side:
+    return side[0].parts[term], side[1]
 
 
 class Matches(Blocks):
@@ -156,6 +173,10 @@ class Matches(Blocks):
 
     def fill(self, block: NDArray, left: Side, right: Side, workers: Workers) -> None:
         write_matches(left[0][left[1]], right[0][right[1]], float(self.otherwise), block)
+
+    def on_gpu(self, gpu: GPU, left: Side, right: Side, workers: Workers) -> Any:
+        first, second = (gpu.cupy.asarray(values[rows]) for values, rows in (left, right))
+        return gpu.cupy.where(first[:, None] == second, *map(self.dtype.type, (1, self.otherwise)))
 
 
 class Calls(Blocks):

@@ -11,11 +11,11 @@ from fastsmo._compiled.stored import mirror
 from fastsmo._compiled.tiles import Weights
 from fastsmo._matrix import PADDING, Matrix, padded, read_only
 from fastsmo._operators.base import Operator, one_output
+from fastsmo._operators.gpu import GPU
 from fastsmo._operators.stored import CachedOperator, StoredOperator
 from fastsmo._planner import SCATTER_SECONDS
 from fastsmo._threads import Workers
 
-PIECE_VALUES = 1.5e6  # up to 18 MB of encoded rows
 Side = tuple[Any, NDArray]  # encoded rows or a matrix, and which of them
 
 
@@ -30,6 +30,8 @@ class Evaluator(ABC):
     wants_cache = True  # of its rows, if they are expensive
     is_linear = False
     origin: Any = None
+    piece_values = 1.5e6  # up to 18 MB of encoded rows
+    gpu_rounding = 1.0  # how many times its `errors` a GPU's are
 
     @abstractmethod
     def in_precision(self, dtype: DTypeLike) -> "Evaluator": ...
@@ -58,6 +60,14 @@ class Evaluator(ABC):
         """Writes K(left, right) to a block, whose padding gets anything finite."""
         block[:, len(right[1]) :] = 0.0
         self.write((block, np.arange(len(block))), left, right, workers)
+
+    def on_gpu(self, gpu: GPU, left: Side, right: Side, workers: Workers) -> Any:
+        """K(left, right), as a CuPy array."""
+        raise NotImplementedError
+
+    def is_lazy(self, size: int) -> bool:
+        """Whether SMO should compute the rows of a block of this size as it needs them."""
+        return not self.is_expensive
 
     def lazy_source(self, side: Side, size: int | None, workers: Workers) -> Source:
         """Lets compiled code compute rows among these, or else among any `size` of them."""
@@ -88,7 +98,7 @@ class Evaluator(ABC):
 
     def pieces(self, n_rows: int) -> list[slice]:
         """Cuts rows into runs that are small enough to encode at once."""
-        step = max(PADDING, int(PIECE_VALUES / (self.row_size + 4)))
+        step = max(PADDING, int(self.piece_values / (self.row_size + 4)))
         return [slice(start, start + step) for start in range(0, n_rows, step)]
 
     def matmat_new(
@@ -135,7 +145,7 @@ class ComputedOperator(Operator):
         return sums
 
     def block_source(self, members: NDArray, rows: BlockRows, workers: Workers) -> Source:
-        if not self.is_expensive:
+        if self.evaluator.is_lazy(len(members)):
             return self.evaluator.lazy_source((self.encoded, members), None, workers)
         self.write_block(members, np.arange(len(members)), rows, workers)
         return Gathered(read_only(rows.matrix), members, members)  # never consulted

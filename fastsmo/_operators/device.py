@@ -1,118 +1,119 @@
-"""Kernel values from a GPU, through CuPy. SMO stays on the host.
+"""An evaluator that sends another's large jobs to a GPU. Small ones, and SMO, stay on the host."""
 
-All is in float64, so nothing needs a second check. Data-centre cards are quick at it.
-"""
-
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import DTypeLike, NDArray
 
+from fastsmo import _planner as planner
+from fastsmo._compiled.block_rows import Source
 from fastsmo._compiled.tiles import Weights
-from fastsmo._matrix import Matrix, as_dense, cut
-from fastsmo._operators.blocks import Blocks
-from fastsmo._operators.computed import Evaluator, Side
+from fastsmo._matrix import Matrix, cut
+from fastsmo._operators.base import Operator
+from fastsmo._operators.computed import ComputedOperator, Evaluator, Side
+from fastsmo._operators.gpu import GPU, uses_tf32
 from fastsmo._threads import Workers
 
-BLOCK_ENTRIES = 2**25  # 256 MB. A formula holds a few such blocks at a time.
-SCRATCH_BYTES = 8 * 8 * BLOCK_ENTRIES
-MOST_ROWS = 4096  # of a block
-
-_lock = threading.Lock()  # one block at a time, which bounds the memory
+BLOCK_ENTRIES = 2**25  # 256 MB in float64. A formula holds a few such blocks at a time.
+COPIED_ENTRIES = 2**23  # of a block that goes to the host
+MOST_ROWS = 2**13  # of a block
 
 
-def import_cupy() -> Any:
-    try:
-        import cupy
-    except ImportError:
-        raise ImportError(
-            'device="cuda" needs CuPy, which is in fastsmo\'s cuda extra: pip install cupy-cuda12x'
-        ) from None
-    try:
-        if cupy.cuda.runtime.getDeviceCount():
-            return cupy
-        cause = "there is none"
-    except RuntimeError as fault:
-        cause = str(fault)
-    raise RuntimeError(f'device="cuda" found no GPU: {cause}. Use device="cpu".')
+class DeviceEvaluator(Evaluator):
+    wants_cache = False  # a row is computed sooner than the host could read it
+    piece_values = 2**22
 
-
-class _Resident(NamedTuple):
-    rows: Any  # dense, on the device
-    diagonal: NDArray
-    errors: tuple[NDArray, NDArray]
-
-
-class DeviceBlocks(Blocks):
-    """Runs a kernel's `on_arrays` on CuPy's arrays. `host` supplies its diagonal and rounding."""
-
-    is_serial, wants_cache, block_entries, block_rows = True, False, 2**23, MOST_ROWS
-
-    def __init__(self, on_arrays: Callable, host: Evaluator, n_features: int) -> None:
-        self.cupy, self.on_arrays, self.host = import_cupy(), on_arrays, host
-        self.row_size = self.n_features = n_features
+    def __init__(self, host: Evaluator, width: int) -> None:
+        self.host, self.dtype, self.is_expensive = host, host.dtype, host.is_expensive
+        self.entry_seconds, self.row_size = host.entry_seconds, host.row_size
+        self.n_features, self.width = host.n_features, width
 
     def in_precision(self, dtype: DTypeLike) -> Evaluator:
-        return self
+        host = self.host.in_precision(np.float64 if uses_tf32() else dtype)
+        return DeviceEvaluator(host, self.width)
 
-    def encode(self, X: Matrix, rows: NDArray, workers: Workers) -> _Resident:
-        cupy, n_bytes = self.cupy, 8 * len(rows) * X.shape[1]
-        pool = cupy.get_default_memory_pool()
-        workers.at_exit.add(pool.free_all_blocks)
-        if n_bytes + SCRATCH_BYTES > (free := cupy.cuda.Device().mem_info[0] + pool.free_bytes()):
-            raise MemoryError(
-                f"The data needs {(n_bytes + SCRATCH_BYTES) / 1e9:.1f} GB on the GPU, which has "
-                f'{free / 1e9:.1f} GB free. Use device="cpu".'
-            )
-        resident, facts = cupy.empty((len(rows), X.shape[1]), np.float64), []
-        for piece in self.pieces(len(rows)):
-            workers.check()
-            resident[piece] = cupy.asarray(as_dense(X[rows[piece]]))
-            samples = self.host.encode(X, rows[piece], workers)
-            facts.append([self.host.diagonal(samples), *self.host.errors(samples)])
-        diagonal, of_rows, of_columns = np.concatenate(facts, axis=1)
-        growth = 1 + np.sqrt(X.shape[1]) / 2  # a matrix product may add up its terms in one run
-        return _Resident(resident, diagonal, (of_rows, growth * of_columns))
+    def encode(self, X: Matrix, rows: NDArray, workers: Workers) -> Any:
+        return self.host.encode(X, rows, workers)
 
-    def diagonal(self, encoded: _Resident) -> NDArray:
-        return encoded.diagonal
+    def diagonal(self, encoded: Any) -> NDArray:
+        return self.host.diagonal(encoded)
 
-    def errors(self, encoded: _Resident) -> tuple[NDArray, NDArray]:
-        return encoded.errors
+    def errors(self, encoded: Any) -> tuple[NDArray, NDArray]:
+        of_rows, of_columns = self.host.errors(encoded)
+        return of_rows, of_columns * self.host.gpu_rounding
 
-    def fill(self, block: NDArray, left: Side, right: Side, workers: Workers) -> None:
-        block[:, len(right[1]) :] = 0.0
-        for piece, span in self._blocks(left, right, 0, workers):
-            with _lock:
-                block[piece, span] = self.cupy.asnumpy(self._values(left, piece, right, span))
+    def is_lazy(self, size: int) -> bool:
+        return self.host.is_lazy(size) and not planner.block_suits_gpu(size, self.entry_seconds)
+
+    def lazy_source(self, side: Side, size: int | None, workers: Workers) -> Source:
+        return self.host.lazy_source(side, size, workers)
+
+    def few_rows(self, left: Side, right: Side, memo: dict, workers: Workers) -> NDArray:
+        return self.host.few_rows(left, right, memo, workers)
+
+    def operator(self, X: Matrix, workers: Workers) -> Operator:
+        """Copies the rows now, while all threads are free to help."""
+        operator = ComputedOperator(self, X, workers)
+        if planner.suits_gpu(X.shape[0] ** 2, self.entry_seconds):
+            gpu, side = workers.borrow(GPU), (operator.encoded, np.arange(1))
+            with gpu.turn():
+                self.host.on_gpu(gpu, side, side, workers)
+        return operator
+
+    def write(
+        self, out: Side, left: Side, right: Side, workers: Workers, *, triangle: bool = False
+    ) -> None:
+        if not self._is_large(left, right):
+            self.host.write(out, left, right, workers, triangle=triangle)
+            return
+        (matrix, places), gpu = out, workers.borrow(GPU)
+        matrix[places, len(right[1]) :] = 0.0
+        for piece, spans in self._blocks(left, right, COPIED_ENTRIES, 0):
+            for span in spans:
+                if not triangle or span.start < piece.stop:
+                    with gpu.turn():
+                        values = gpu.download(self._values(gpu, left, piece, right, span, workers))
+                    matrix[places[piece], span] = values
 
     def matmat(self, weights: Weights, left: Side, right: Side, workers: Workers) -> NDArray:
-        shape = len(weights.starts) - 1, len(left[1])
-        matrix, sums = (
-            sp.csr_array(tuple(weights), shape).tocsc(),
-            np.zeros((shape[0], len(right[1]))),
-        )
-        for piece, span in self._blocks(left, right, shape[0], workers):
-            with _lock:
-                factors = self.cupy.asarray(matrix[:, piece].toarray())
-                sums[:, span] += self.cupy.asnumpy(factors @ self._values(left, piece, right, span))
+        if not self._is_large(left, right):
+            return self.host.matmat(weights, left, right, workers)
+        gpu, sums = workers.borrow(GPU), np.zeros((len(weights.starts) - 1, len(right[1])))
+        for piece, spans in self._blocks(left, right, BLOCK_ENTRIES, len(sums)):
+            with gpu.turn():
+                factors = gpu.cupy.asarray(_dense(weights, piece))
+                for span in spans:
+                    values = self._values(gpu, left, piece, right, span, workers)
+                    values = values.astype(np.float64, copy=False)
+                    sums[:, span] += gpu.download(factors @ values)
+                    del values
         return sums
 
-    def _blocks(
-        self, left: Side, right: Side, n_outputs: int, workers: Workers
-    ) -> Iterator[tuple[slice, slice]]:
-        """No array on the way has more than `BLOCK_ENTRIES`."""
-        (_, rows), (_, columns), depth = left, right, max(self.n_features, n_outputs)
-        height = max(1, min(len(rows), MOST_ROWS, BLOCK_ENTRIES // depth))
-        width = max(1, BLOCK_ENTRIES // max(height, depth))
-        for piece in cut(len(rows), 1 + len(rows) // height):
-            for span in cut(len(columns), 1 + len(columns) // width):
-                workers.check()
-                yield piece, span
+    def _is_large(self, left: Side, right: Side) -> bool:
+        return planner.suits_gpu(len(left[1]) * len(right[1]), self.entry_seconds)
 
-    def _values(self, left: Side, piece: slice, right: Side, span: slice) -> Any:
-        sides = (left[0], left[1][piece]), (right[0], right[1][span])
-        return self.on_arrays(*(own.rows[self.cupy.asarray(chosen)] for own, chosen in sides))
+    def _blocks(
+        self, left: Side, right: Side, n_entries: int, n_outputs: int
+    ) -> Iterator[tuple[slice, list[slice]]]:
+        """Blocks of up to `n_entries`. No array on the way to one has more than `BLOCK_ENTRIES`."""
+        n_rows, n_columns = len(left[1]), len(right[1])
+        longest = max(1, BLOCK_ENTRIES // max(self.width, n_outputs))
+        for piece in cut(n_rows, 1 + (n_rows - 1) // min(longest, MOST_ROWS)):
+            width = max(1, min(longest, n_entries // (piece.stop - piece.start)))
+            yield piece, cut(n_columns, 1 + (n_columns - 1) // width)
+
+    def _values(
+        self, gpu: GPU, left: Side, piece: slice, right: Side, span: slice, workers: Workers
+    ) -> Any:
+        workers.check()
+        return self.host.on_gpu(gpu, (left[0], left[1][piece]), (right[0], right[1][span]), workers)
+
+
+def _dense(weights: Weights, piece: slice) -> NDArray:
+    """The columns in `piece` of the matrix of weights."""
+    own = np.flatnonzero((weights.positions >= piece.start) & (weights.positions < piece.stop))
+    matrix = np.zeros((len(weights.starts) - 1, piece.stop - piece.start))
+    outputs = weights.starts.searchsorted(own, "right") - 1
+    matrix[outputs, weights.positions[own] - piece.start] = weights.values[own]
+    return matrix

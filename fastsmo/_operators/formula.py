@@ -19,6 +19,13 @@ REWRITTEN: dict[Any, Callable[..., Any]] = {
     np.absolute: lambda x: np.maximum(x, -x),
     np.minimum: lambda x, y: -np.maximum(-x, -y),
 }
+FUNCTIONS = {code: function for function, code in (BINARY | UNARY).items()}
+# One feature's share of a sum, for arrays of the library `xp`.
+TERMS: dict[int, Callable[[Any, Any, Any], Any]] = {
+    ops.MINIMUM: lambda xp, x, z: xp.minimum(x, z),
+    ops.OVERLAP: lambda xp, x, z: (xp.abs(x) + xp.abs(z) - xp.abs(x - z)) / 2,
+    ops.HARMONIC: lambda xp, x, z: 2 * x * z / (x + z + ops.TINY),
+}
 
 
 class Expression(NDArrayOperatorsMixin):
@@ -63,3 +70,20 @@ def program_of(formula: Callable[[Any, Any, Any], Any], dtype: np.dtype) -> NDAr
     code, tiny = result.code[result.code[0] == INPUTS[0].code[0] :], float(np.finfo(dtype).tiny)
     code = [(*head, tiny if 0 < constant < tiny else constant) for *head, constant in code]  # type: ignore[misc]
     return np.array(code, float).reshape(-1, 3)
+
+
+def run_program(program: NDArray, argument: Any, of_rows: Callable, of_columns: Callable) -> Any:
+    """The program's value for whole arrays. The rows' own arguments are asked for if needed."""
+    stack = [argument]
+    operands = {ops.ARGUMENT: lambda: argument, ops.POPPED: stack.pop}
+    operands |= {ops.OF_ROW: of_rows, ops.OF_COLUMN: of_columns}
+    for operation, kind, constant in program.tolist():
+        operand = constant if kind == ops.CONSTANT else operands[kind]()
+        if operation == ops.PUSH:
+            stack.append(operand)
+        elif operation == ops.POWER:
+            stack[-1] = stack[-1] ** int(constant)
+        else:
+            function = FUNCTIONS[operation]
+            stack[-1] = function(*(stack[-1], operand)[: function.nin])
+    return stack[-1]

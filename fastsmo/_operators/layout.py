@@ -121,9 +121,12 @@ class Layout:
 
     @cached_property
     def sum_growth(self) -> float:
-        """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
-        n_sums = self.n_chunks + self.has_rare
-        return 1 + 0.5 * float(np.sqrt(self.row_size / n_sums**2 + n_sums))
+        return sum_growth(self.row_size, self.n_chunks + self.has_rare)
+
+
+def sum_growth(n_terms: float, n_chunks: int) -> float:
+    """Rounding errors of a dot product, in units of one: summed within chunks, then across."""
+    return 1 + 0.5 * float(np.sqrt(n_terms / n_chunks**2 + n_chunks))
 
 
 def _zero_origin(X: Matrix) -> tuple[NDArray, NDArray, float]:

@@ -17,7 +17,9 @@ from fastsmo._compiled.tiles import BATCH, Weights, fill_tile, matmat_tiles, wri
 from fastsmo._matrix import PADDING, Matrix, cut, padded
 from fastsmo._operators.computed import ComputedOperator, Evaluator, Side
 from fastsmo._operators.formula import program_of
-from fastsmo._operators.layout import Layout
+from fastsmo._operators.gpu import GPU
+from fastsmo._operators.gpu_tiles import values_on_gpu
+from fastsmo._operators.layout import Layout, sum_growth
 from fastsmo._threads import Workers
 
 PACKING_ROWS = 25  # packing a strip costs as much as this many rows of it
@@ -130,6 +132,14 @@ class Tiles(Evaluator):
                 write_rows(*tiles, matrix, places[piece], span.start, lead)
 
         self._share(call, (len(rows), len(columns), 0), workers, n_turns=1 + triangle)
+
+    def on_gpu(self, gpu: GPU, left: Side, right: Side, workers: Workers) -> Any:
+        return values_on_gpu(gpu, self, left, right, workers)
+
+    @property
+    def gpu_rounding(self) -> float:  # type: ignore[override]
+        """A matrix product may add up a row's terms in one run, and not in chunks."""
+        return max(1.0, sum_growth(self.row_size, 1) / self.layout.sum_growth)
 
     def lazy_source(self, side: Side, size: int | None, workers: Workers) -> Computed:
         panel = self._panel(*side, size or len(side[1]), workers)

@@ -17,6 +17,7 @@ from fastsmo._threads import Workers
 from fastsmo._training.codings import Decisions
 from fastsmo._training.machines import Machines
 from fastsmo.kernels import Kernel
+from fastsmo.kernels._device import on_device
 
 HISTORY_POINTS = 100
 
@@ -95,6 +96,10 @@ class KernelDecision:
     def widest(self) -> "KernelDecision":
         """The same for rows with all the features that there can be. It must be sparse."""
         return replace(self, vectors=with_width(self.vectors, MOST_FEATURES))
+
+    @cached_property
+    def on_gpu(self) -> "KernelDecision":
+        return replace(self, kernel=on_device(self.kernel, "cuda"))
 
     def decisions(self, X: Matrix, workers: Workers) -> Decisions:
         if len(self.support) == 0:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from fastsmo._matrix import Matrix
 from fastsmo._operators.computed import Evaluator
-from fastsmo._operators.device import DeviceBlocks, import_cupy
+from fastsmo._operators.device import DeviceEvaluator
+from fastsmo._operators.gpu import import_cupy
 from fastsmo._planner import suits_device
 from fastsmo.kernels._base import Kernel
 
@@ -15,7 +16,7 @@ class _OnDevice(Kernel):
 
     def evaluator(self, X: Matrix) -> Evaluator:
         host = self.kernel.evaluator(X)
-        return DeviceBlocks(self.kernel.on_arrays, host, X.shape[1]) if suits_device(X) else host
+        return DeviceEvaluator(host, X.shape[1]) if suits_device(X) else host
 
     def overflow_error(self) -> ValueError:
         return self.kernel.overflow_error()

@@ -7,20 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastsmo._compiled.kernels import HARMONIC, MINIMUM, OVERLAP, TINY
+from fastsmo._compiled.kernels import HARMONIC, MINIMUM
 from fastsmo._compiled.samples import Transform
 from fastsmo._matrix import Matrix, stored_values
 from fastsmo._operators.computed import Evaluator
+from fastsmo._operators.formula import TERMS
 from fastsmo._operators.layout import Layout
 from fastsmo._operators.tiles import Tiles
 from fastsmo.kernels._base import Kernel
 from fastsmo.kernels._scale import Moments
-
-TERMS: dict[int, Any] = {
-    MINIMUM: np.minimum,
-    OVERLAP: lambda x, z: (abs(x) + abs(z) - abs(x - z)) / 2,
-    HARMONIC: lambda x, z: 2 * x * z / (x + z + TINY),
-}
 
 
 def positions(columns: Any, n_features: int, names: NDArray | None) -> list[int] | slice | None:
@@ -143,12 +138,10 @@ class TiledKernel(Kernel, metaclass=ABCMeta):
         norms = of_v.sum(axis=1, keepdims=True), of_w.sum(axis=1)
         offsets = [norm * norm_weight + constant for norm in norms]
         own = (norm + 2 * offset for norm, offset in zip(norms, offsets, strict=True))
-        sums = v @ w.T if self.term is None else _sum_terms(TERMS[self.term], v, w)
+        sums = v @ w.T if self.term is None else _sum_terms(self.term, v, w)
         return self.formula(sums + offsets[0] + offsets[1], *own)
 
 
-def _sum_terms(term: Any, v: Any, w: Any) -> Any:
+def _sum_terms(term: int, v: Any, w: NDArray) -> Any:
     """A row at a time, as all at once would take rows × vectors × features of memory."""
-    if hasattr(v, "map_rows"):
-        return v.map_rows(lambda row: term(row, w).sum(axis=1))
-    return np.stack([term(row, w).sum(axis=1) for row in v])
+    return v.map_rows(lambda row: TERMS[term](np, row, w).sum(axis=1))

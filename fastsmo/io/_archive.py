@@ -16,7 +16,7 @@ from fastsmo._estimators.state import FORMAT, check_format
 from fastsmo.io._checks import checked_estimator
 from fastsmo.io._files import PathLike, check_uncompressed, replacing
 from fastsmo.io._steps import ESTIMATORS, split_steps
-from fastsmo.io._transformers import step_from, step_state
+from fastsmo.io._transformers import step_state, steps_from
 from fastsmo.kernels import CLASSES, Kernel
 
 MALFORMED = LookupError, TypeError, AttributeError, ArithmeticError, RecursionError
@@ -74,12 +74,11 @@ def load(path: PathLike | BinaryIO, *, trusted: Iterable[str | type] = ()) -> An
         header = json.loads(arrays["header"].tobytes())
         check_format(header["format"])
         *earlier, last = _from_json(header["steps"], arrays)
-        steps = [checked_estimator(ESTIMATORS[last["class"]], last)]
-        steps[0].check_parameters()
-        for state in reversed(earlier):
-            steps.insert(0, step_from(state, steps[0], trusted))
+        estimator = checked_estimator(ESTIMATORS[last["class"]], last)
+        estimator.check_parameters()
+        steps = steps_from(earlier, estimator, trusted)
         is_alone = header["names"] is None and not earlier
-        return steps[0] if is_alone else Pipeline([*zip(header["names"], steps, strict=True)])
+        return estimator if is_alone else Pipeline([*zip(header["names"], steps, strict=True)])
     except (*MALFORMED, json.JSONDecodeError, UnicodeError) as fault:
         raise ValueError(f"{title}The model is inconsistent: {fault!r}.") from None
     except ValueError as fault:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from fastsmo.io._files import check_uncompressed
-from fastsmo.io._steps import ESTIMATORS, import_extra, qualified_name
+from fastsmo.io._steps import import_extra, qualified_name
 
 # Each scaler, and the statistics that it applies, with one entry for each feature.
 SCALERS = {
@@ -37,11 +37,26 @@ def step_state(step: Any) -> dict[str, Any]:
     return {"class": "skops", "data": np.frombuffer(data, np.uint8)}
 
 
-def step_from(state: dict[str, Any], following: Any, trusted: Iterable[str | type]) -> Any:
-    if state["class"] == "passthrough":
-        return "passthrough"
-    if state["class"] == "skops":
-        return _from_skops(state["data"].tobytes(), trusted)
+def steps_from(
+    states: list[dict[str, Any]], estimator: Any, trusted: Iterable[str | type]
+) -> list[Any]:
+    """All the steps, up to the estimator. Each scaler is checked against those after it."""
+    names = [own if isinstance(own, str) else f"{own.__module__}.{own.__name__}" for own in trusted]
+    steps, following, may_hold_nan = [estimator], estimator, False
+    for state in reversed(states):
+        if state["class"] == "passthrough":
+            steps.append("passthrough")
+            continue
+        if state["class"] == "skops":
+            following = _from_skops(state["data"].tobytes(), names)
+            may_hold_nan = True  # an empty column's statistics are NaN, and this step may mend it
+        else:
+            following = _scaler_from(state, following, may_hold_nan)
+        steps.append(following)
+    return steps[::-1]
+
+
+def _scaler_from(state: dict[str, Any], following: Any, may_hold_nan: bool) -> Any:
     kind, statistics = SCALERS[state["class"]]
     scaler = kind()
     # A later scikit-learn may have more parameters, and an earlier one fewer.
@@ -50,11 +65,9 @@ def step_from(state: dict[str, Any], following: Any, trusted: Iterable[str | typ
     n_features = getattr(following, "n_features_in_", scaler.n_features_in_)
     for name in statistics:
         values = getattr(scaler, name)
-        is_sound = values is None or (values.shape == (n_features,) and not np.isinf(values).any())
-        is_sound = is_sound and (
-            values is None
-            or type(following) not in ESTIMATORS.values()
-            or not np.isnan(values).any()
+        is_sound = values is None or (
+            values.shape == (n_features,)
+            and (np.isfinite(values) | (may_hold_nan & np.isnan(values))).all()
         )
         if not is_sound or scaler.n_features_in_ != n_features:
             raise ValueError(
@@ -67,14 +80,13 @@ def _is_scaler_state(name: str) -> bool:
     return name == "_sklearn_output_config" or (name.endswith("_") and not name.startswith("_"))
 
 
-def _from_skops(data: bytes, trusted: Iterable[str | type]) -> Any:
+def _from_skops(data: bytes, trusted: list[str]) -> Any:
     skops = import_extra("skops.io", "skops", "Loading this pipeline")
-    names = [own if isinstance(own, str) else f"{own.__module__}.{own.__name__}" for own in trusted]
     try:
         check_uncompressed(zipfile.ZipFile(io.BytesIO(data)), len(data))
-        unknown = sorted({*skops.get_untrusted_types(data=data)} - {*names, ALWAYS_TRUSTED})
+        unknown = sorted({*skops.get_untrusted_types(data=data)} - {*trusted, ALWAYS_TRUSTED})
         if not unknown:
-            return skops.loads(data, [*names, ALWAYS_TRUSTED])
+            return skops.loads(data, [*trusted, ALWAYS_TRUSTED])
     except Exception as fault:  # a step's own code may raise anything
         raise ValueError(f"A step cannot be read: {fault!r}.") from None
     raise ValueError(

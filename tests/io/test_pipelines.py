@@ -138,6 +138,35 @@ def test_an_unknown_type_needs_trust():
     assert_array_equal(round_trip(model, trusted=[halve]).predict(X), model.predict(X))
 
 
+def test_a_generator_of_trusted_types_serves_every_step():
+    model = make_pipeline(FunctionTransformer(halve), FunctionTransformer(halve), SVC()).fit(X, y)
+    loaded = round_trip(model, trusted=(own for own in [halve]))
+    assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+
+
+@pytest.mark.parametrize("between", [[], [MaxAbsScaler()], ["passthrough"], [MaxAbsScaler(), None]])
+@pytest.mark.parametrize("mean", [[0, np.nan, 0], [0, np.inf, 0], [0, 0]])
+def test_a_scaler_is_checked_through_scalers_and_empty_steps(between, mean):
+    model = make_pipeline(StandardScaler(), *between, SVC()).fit(X, y)
+    assert_array_equal(round_trip(model).decision_function(X), model.decision_function(X))
+    vars(model[0]).update(mean_=np.array(mean, float), n_features_in_=len(mean))
+    with pytest.raises(ValueError, match="a scaler's mean_"):
+        round_trip(model)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # scikit-learn's, about the empty column
+def test_a_scaler_may_hold_nan_before_a_step_that_mends_it():
+    rows = np.column_stack([X, np.full(len(X), np.nan)])
+    imputer = SimpleImputer(keep_empty_features=True)
+    model = make_pipeline(StandardScaler(), MaxAbsScaler(), imputer, SVC()).fit(rows, y)
+    loaded = round_trip(model)
+    assert np.isnan(loaded[0].mean_[-1])
+    assert_array_equal(loaded.decision_function(rows), model.decision_function(rows))
+    model[0].mean_[-1] = np.inf
+    with pytest.raises(ValueError, match="a scaler's mean_"):
+        round_trip(model)
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     model = make_pipeline(PCA(), SVC()).fit(X, y)
     for module, work in ("skops.io", round_trip), ("skl2onnx", to_onnx), ("onnx", to_onnx):

@@ -112,10 +112,8 @@ def test_sample_weights(race, n):
 @pytest.mark.parametrize("scheme", ["ovr", "dag"])
 def test_multiclass(race, scheme, job, n):
     X, y = table(n, 10)
-    ours, theirs = (
-        fastsmo.SVC(multiclass=scheme),
-        OneVsRestClassifier(svm.SVC()) if scheme == "ovr" else svm.SVC(),
-    )
+    ours = fastsmo.SVC(multiclass=scheme)
+    theirs = OneVsRestClassifier(svm.SVC()) if scheme == "ovr" else svm.SVC()
     given = (X, y) if job == "fit" else (X[:1000],)
     for model in (ours, theirs) if job == "predict" else ():
         model.fit(X, y)
@@ -200,10 +198,8 @@ def test_partial_fit(race, n):
 
 def test_nystroem(race, n):
     X, y = table(4 * n)
-    ours, theirs = (
-        fastsmo.NystroemSVC(n_components=500),
-        make_pipeline(Nystroem(n_components=500), svm.LinearSVC()),
-    )
+    ours = fastsmo.NystroemSVC(n_components=500)
+    theirs = make_pipeline(Nystroem(n_components=500), svm.LinearSVC())
     race(f"Nystroem: fit {len(y)}", lambda: ours.fit(X, y), **{PEER: lambda: theirs.fit(X, y)})
 
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -238,15 +239,11 @@ def test_a_pipeline_leaves_python(race, job, n):
     elif job == "save and load":
         work, peers = save_and_load, {"skops": lambda: skops.io.loads(skops.io.dumps(theirs))}
     elif job == "export":
-        work, peers = (
-            lambda: fastsmo.io.to_onnx(ours, frame),
-            {"skl2onnx": lambda: skl2onnx.to_onnx(theirs, frame)},
-        )
+        work = partial(fastsmo.io.to_onnx, ours, frame)
+        peers = {"skl2onnx": lambda: skl2onnx.to_onnx(theirs, frame)}
     else:
-        work, peers = (
-            runner(fastsmo.io.to_onnx(ours, frame)),
-            {"skl2onnx": runner(skl2onnx.to_onnx(theirs, frame))},
-        )
+        work = runner(fastsmo.io.to_onnx(ours, frame))
+        peers = {"skl2onnx": runner(skl2onnx.to_onnx(theirs, frame))}
     race(f"table pipeline: {job} {n}", work, **peers)
 
 

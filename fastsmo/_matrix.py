@@ -80,6 +80,10 @@ def with_width(X: Matrix, n_features: int) -> sp.csr_array:
     return sp.csr_array((X.data, X.indices, X.indptr), (X.shape[0], n_features))
 
 
+def count_values(rows: Rows) -> int:
+    return int((rows.ends - rows.starts).sum())
+
+
 def take_rows(rows: Rows, chosen: NDArray | slice) -> Rows:
     """A view of some rows. No values are copied."""
     return Rows(rows.values, rows.features, rows.starts[chosen], rows.ends[chosen], rows.is_full)
@@ -106,6 +110,11 @@ def cut(length: int, n_spans: int, multiple: int = 1) -> list[slice]:
     """Up to `n_spans` equal spans, which start at multiples of `multiple`."""
     step = max(1, -(-length // (n_spans * multiple))) * multiple
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def cut_by_size(length: int, size: int) -> list[slice]:
+    """The fewest equal spans that hold up to `size` each."""
+    return cut(length, -(-length // size))
 
 
 def padded(size: int, multiple: int = PADDING) -> int:

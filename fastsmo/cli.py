@@ -16,7 +16,6 @@ from sklearn.base import clone, is_classifier, is_regressor
 from fastsmo._demo import run_demo
 from fastsmo._estimators.base import model_of, with_model
 from fastsmo._estimators.validation import find_classes
-from fastsmo._precompile import compile_everything
 from fastsmo._training.calibration import deal_folds
 from fastsmo.io._files import replacing
 from fastsmo.io._libsvm import KERNELS, TYPES, parse_rows, read_lines
@@ -76,6 +75,8 @@ def demo(arguments: list[str]) -> None:
 
 
 def precompile(arguments: list[str]) -> None:
+    from fastsmo._precompile import compile_everything  # the other commands start without it
+
     _parse(arguments, "", (0,), "compile takes no arguments")
     compile_everything()
 

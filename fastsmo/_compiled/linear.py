@@ -287,9 +287,7 @@ def sweep_jointly(
             if label != own and (shifted[label] or scores[own] - scores[label] < 1 + shrink_margin):
                 keep[position] = True
             if change:
-                dual_weights[row, label], worst = (
-                    shifted[label],
-                    max(worst, abs(change) * curvature),
-                )
+                dual_weights[row, label] = shifted[label]
+                worst = max(worst, abs(change) * curvature)
                 add_row(rows, row, bias, -costs[row] * change, weights[:, label])
     return worst

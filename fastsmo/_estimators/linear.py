@@ -69,10 +69,8 @@ class LinearSVM(SVM):
         return self
 
     def _specification(self, workers: Workers) -> LinearSpecification:
-        penalty, is_joint = (
-            getattr(self, "penalty", "l2"),
-            getattr(self, "multi_class", "ovr") != "ovr",
-        )
+        penalty = getattr(self, "penalty", "l2")
+        is_joint = getattr(self, "multi_class", "ovr") != "ovr"
         accepted = DUALS.get((penalty, self.loss), ())
         if not is_joint and (not accepted or self.dual not in ("auto", *accepted)):
             remedy = 'Use dual="auto".' if accepted else 'The L1 penalty needs "squared_hinge".'
@@ -109,10 +107,8 @@ class LinearSVM(SVM):
             self.coef_ = validation.public_sparse(coef)
 
     def _fitted_model(self) -> Model:
-        coef, model = (
-            self.coef_ if self.coef_.ndim == 2 else self.coef_[None],
-            vars(self).get("_model"),
-        )
+        coef = self.coef_ if self.coef_.ndim == 2 else self.coef_[None]
+        model = vars(self).get("_model")
         coding, classes = model and model.coding, getattr(self, "classes_", 0)
         if np.ndim(classes) and not (coding and (coding.n_outputs or classes is coding.classes)):
             coding = _with_classes(coding, np.asarray(classes))

@@ -19,6 +19,11 @@ REPORTED = {name: f"{name}_" for name in ("n_iter", "fit_status", "kkt_gap", "ob
 REPORTED |= {"gap_history": "gap_history_", "training_shape": "shape_fit_"}
 
 
+def is_function(kernel: Any) -> bool:
+    """Whether the `kernel` parameter is the user's own function. Our kernels are callable too."""
+    return callable(kernel) and not isinstance(kernel, Kernel)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class KernelPredictor(SVM):
     """Knows nothing of how its model was trained."""
@@ -43,7 +48,7 @@ class KernelPredictor(SVM):
         return self._kernel().fitted(X, getattr(self, "feature_names_in_", None), earlier)
 
     def _training_rows(self, X: Any) -> Any:
-        if callable(self.kernel) and not isinstance(self.kernel, Kernel):
+        if is_function(self.kernel):
             for name in FEATURES.values():
                 self.__dict__.pop(name, None)
             return Items(X)
@@ -68,10 +73,8 @@ class KernelPredictor(SVM):
     def _adopt(self, model: Model) -> None:
         self._model, decision, coding = model, model.decision, model.coding
         self.kernel_, self.support_ = decision.kernel, decision.support.astype(np.int32)
-        self.support_vectors_, self.intercept_ = (
-            _locked(decision.vectors),
-            decision.intercept.copy(),
-        )
+        self.support_vectors_ = _locked(decision.vectors)
+        self.intercept_ = decision.intercept.copy()
         self.dual_coef_ = coding.dual_coef(decision.coefficients, decision.labels)
         self.n_support_ = np.bincount(decision.labels, minlength=coding.n_classes).astype(np.int32)
         if sp.issparse(decision.vectors):

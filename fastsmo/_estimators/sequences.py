@@ -86,10 +86,8 @@ class SequenceSVC(StructuredBase):
             if self.warm_start and hasattr(self, "coef_"):
                 parts = self.coef_.T, self.transitions_, np.zeros((2, len(self.coef_)))
                 guess = np.vstack(parts).ravel()
-            (rows, starts), weights = (
-                self._rows(X, reset=True),
-                validation.check_weights(sample_weight, len(X)),
-            )
+            rows, starts = self._rows(X, reset=True)
+            weights = validation.check_weights(sample_weight, len(X))
             self.classes_, labels = validation.find_classes(self._labels(y, starts))
             n_features, n_classes = rows.shape[1], len(self.classes_)
             if (n_features + n_classes) * n_classes > MOST_FEATURES:

@@ -97,10 +97,8 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     else:
         kernel = data["kernel"] = make_kernel(data["kernel"]["name"], **data["kernel"])
         if "kept" in data and not kernel.is_linear and state["params"]["gamma"] == "scale":
-            vectors, width = (
-                matrix_of(data["vectors"]),
-                data["n_features"],
-            )  # gamma tells the variance
+            vectors = matrix_of(data["vectors"])
+            width = data["n_features"]
             mean = float(vectors.sum() / max(1, vectors.shape[0] * width))
             size = float(data["training_shape"][0] * width)
             kernel.moments_ = size, mean, 1 / (width * kernel.gamma or 1.0)  # type: ignore[attr-defined]

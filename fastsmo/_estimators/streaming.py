@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from fastsmo._estimators import validation
 from fastsmo._estimators.base import Classifier
 from fastsmo._estimators.kernel_base import KernelSVM
+from fastsmo._estimators.predictor import is_function
 from fastsmo._estimators.warnings import warn_about
 from fastsmo._matrix import Matrix, stack
 from fastsmo._threads import Workers
@@ -22,8 +23,7 @@ from fastsmo.kernels import Kernel
 
 
 def has_built_in_kernel(estimator: KernelSVM) -> bool:
-    kernel = estimator.kernel
-    if kernel == "precomputed" or (callable(kernel) and not isinstance(kernel, Kernel)):
+    if estimator.kernel == "precomputed" or is_function(estimator.kernel):
         raise AttributeError("partial_fit needs a built-in kernel, as it keeps some of the rows")
     return True
 
@@ -82,10 +82,8 @@ class Streaming(KernelSVM):
                         "A compressed or imported model cannot learn any more, as it has kept no "
                         "rows. Call fit."
                     )
-                n_seen, X = (
-                    self.shape_fit_[0],
-                    stack([earlier.decision.vectors, earlier.reserve, X]),
-                )
+                n_seen = self.shape_fit_[0]
+                X = stack([earlier.decision.vectors, earlier.reserve, X])
                 rows = earlier.kept.join(rows._replace(positions=n_seen + rows.positions))
             places = np.arange(X.shape[0])
             if self.window:

@@ -156,10 +156,8 @@ def _choose(
     n_candidates = max(FEWEST_CANDIDATES, CANDIDATES_PER_VECTOR * size)
     candidates = spread_evenly(len(model.support), n_candidates)
     values = model.decisions(operator.X[candidates], workers).exact() - model.intercept[:, None]
-    left, least = (
-        operator.diagonal[candidates],
-        REDUNDANT * np.abs(operator.diagonal[candidates]).max(),
-    )
+    left = operator.diagonal[candidates]
+    least = REDUNDANT * np.abs(left).max()
     squared = None
     if not model.kernel.is_psd:  # K Kᵀ is, and makes this a least-squares choice among K's columns
         squared = operator.entries(candidates, candidates, workers)

@@ -46,10 +46,8 @@ def find_all(measurements: Measurements) -> list[Finding]:
 
 
 def _convergence(measurements: Measurements) -> Iterator[Finding]:
-    svm, gap = (
-        measurements.svm,
-        max((machine.kkt_gap for machine in measurements.machines), default=0.0),
-    )
+    svm = measurements.svm
+    gap = max((machine.kkt_gap for machine in measurements.machines), default=0.0)
     if gap > 1.05 * measurements.tol or getattr(svm, "fit_status_", False):
         yield Finding(
             "not-converged",
@@ -88,10 +86,8 @@ def _gamma(measurements: Measurements) -> Iterator[Finding]:
     kernel = measurements.kernel
     if not kernel.is_local:
         return
-    natural, typical = (
-        kernel.suggest_gamma(measurements.X),
-        float(measurements.kernel_sample.mean()),
-    )
+    natural = kernel.suggest_gamma(measurements.X)
+    typical = float(measurements.kernel_sample.mean())
     remedy = f"Try gamma={natural:.2g}, or let SVMSearchCV choose."
     is_large = kernel.gamma > 2 * natural
     operator, workers = measurements.operator, measurements.workers

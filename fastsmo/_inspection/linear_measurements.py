@@ -30,10 +30,8 @@ class LinearMeasurements(Measurements):
     @classmethod
     def of(cls, svm: Any, X: Any, y: Any, sample_weight: Any, workers: Workers) -> Measurements:
         X = rows_for(svm, X, reset=False)
-        weights, operator = (
-            check_weights(sample_weight, X.shape[0]),
-            Linear().exact_operator(X, 0, workers),
-        )
+        weights = check_weights(sample_weight, X.shape[0])
+        operator = Linear().exact_operator(X, 0, workers)
         return cls(
             svm, model_of(svm), X, training_targets(svm, y, weights), weights, operator, workers
         )
@@ -76,10 +74,8 @@ class LinearMeasurements(Measurements):
         gaps = np.resize(np.maximum(ours - least, 0.0), len(self._losses))
         shares = gaps / np.resize(np.where(ours, ours, 1.0), len(gaps))
         norms = np.square(as_dense(self.model.decision.coef)).sum(axis=1)
-        n_free, n_bounded = (
-            (np.abs(self._losses) <= ON_MARGIN).sum(axis=1),
-            (self._losses > ON_MARGIN).sum(axis=1),
-        )
+        n_free = (np.abs(self._losses) <= ON_MARGIN).sum(axis=1)
+        n_bounded = (self._losses > ON_MARGIN).sum(axis=1)
         figures = zip(shares, gaps, norms, n_free, n_bounded, self._values.std(axis=1), strict=True)
         return [Optimality._make([share, 0, 0, *rest, len(rows)]) for share, *rest in figures]
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.samples import Rows
 from fastsmo._compiled.structured import copy_rows, take_pairwise_steps
-from fastsmo._matrix import cut, read_only, rows_of, take_rows
+from fastsmo._matrix import count_values, cut, read_only, rows_of, take_rows
 from fastsmo._operators.design import RowDesign
 from fastsmo._planner import LONGEST_CALL_SECONDS, SPARSE_SECONDS
 from fastsmo._solvers.linear.loss import Stopping
@@ -25,11 +25,10 @@ from fastsmo._threads import Workers
 
 INNER_SHARE = 0.3  # of the last duality gap, to which the cached answers are solved
 SETTLED_SHARE = 0.5  # of an example's even share of that; one with less sits the next passes out
-BATCH_PASSES = 2
+N_BATCHES = 8  # more decode at fresher weights, but each batch sorts all the answers again
+BATCH_PASSES = 2  # over a batch's answers; few, as the next batch moves the weights anyway
 MOST_PASSES = 50  # over the cached answers, between two calls of the decoder
 WORSE = 1e-6  # of its terms; an answer this far below the truth is no rounding
-
-N_BATCHES = 8
 NEARLY = 1.5  # times `tol`; from this estimate of the gap on, the gap itself is worked out
 
 
@@ -79,10 +78,10 @@ class Answers(NamedTuple):
         owners, matrices, losses = zip(*decoded, strict=True)
         parts, wanted = [*map(rows_of, matrices)], np.concatenate(owners)
         pool, end = self.pool, int(self.pool.ends.max())
-        n_new, placed = sum(map(_size, parts)), [(pool.starts[kept], pool.ends[kept])]
+        n_new, placed = sum(map(count_values, parts)), [(pool.starts[kept], pool.ends[kept])]
         if end + n_new > len(pool.values):
             parts, placed, end = [take_rows(self.rows, kept), *parts], [], 0
-            room = 2 * (_size(parts[0]) + n_new)
+            room = 2 * (count_values(parts[0]) + n_new)
             pool = pool._replace(values=np.empty(room), features=np.empty(room, np.uint32))
         for part in parts:
             bounds = end + np.append(0, np.cumsum(part.ends - part.starts))
@@ -99,10 +98,6 @@ class Answers(NamedTuple):
         return Answers(pool, *(np.append(old[kept], new)[order] for old, new in pairs))  # type: ignore[index]
 
 
-def _size(rows: Rows) -> int:
-    return int((rows.ends - rows.starts).sum())
-
-
 class Outcome(NamedTuple):
     weights: NDArray
     objective: float
@@ -116,10 +111,8 @@ class StructuredSolver:
 
     def __init__(self, decoder: Decoder, answers: Answers, workers: Workers) -> None:
         self.decoder, self.answers, self.workers = decoder, answers, workers
-        self.costs, self.random = (
-            np.bincount(answers.owners, answers.alpha),
-            np.random.default_rng(0),
-        )
+        self.costs = np.bincount(answers.owners, answers.alpha)
+        self.random = np.random.default_rng(0)
         self.weights = RowDesign(answers.rows, decoder.width, 0.0, workers).combine(answers.alpha)
         self.gaps = np.zeros(len(self.costs))  # each example's, when it was last decoded
         self._zeros = np.zeros(len(self.weights))
@@ -142,10 +135,8 @@ class StructuredSolver:
             n_batches = 1 if is_proof else min(N_BATCHES, len(runs))
             for batch in self.random.permutation(n_batches):
                 examples = self._find_gaps(runs[batch::n_batches], is_proof)
-                gap, dual = (
-                    self.gaps.sum(),
-                    self.answers.alpha @ self.answers.losses - self.w @ self.w / 2,
-                )
+                gap = self.gaps.sum()
+                dual = self.answers.alpha @ self.answers.losses - self.w @ self.w / 2
                 share = gap / (dual + gap or 1.0)
                 if is_proof and (share <= goal.tol or n_iter == goal.max_iter):
                     return Outcome(self.w, float(dual + gap), float(share), n_iter, self.answers)
@@ -182,7 +173,7 @@ class StructuredSolver:
     def _take_steps(self, order: NDArray, gaps: NDArray, *, moves: bool) -> None:
         answers, rows = self.answers, self.answers.rows
         starts = np.append(0, np.bincount(answers.owners).cumsum())
-        n_calls = 1 + int(_size(rows) * 3 * SPARSE_SECONDS / LONGEST_CALL_SECONDS)
+        n_calls = 1 + int(count_values(rows) * 3 * SPARSE_SECONDS / LONGEST_CALL_SECONDS)
         state = answers.alpha, self.weights, self._zeros, gaps
 
         def task(span: slice) -> None:

@@ -233,10 +233,8 @@ class OneVsOne(Classes):
 
     def problems(self, targets: NDArray, weights: NDArray) -> Problems:
         rows = (costs := weights * self.class_weight[targets]).nonzero()[0]
-        counts, (plus, minus) = (
-            np.bincount(targets[rows], minlength=self.n_classes),
-            class_pairs(self.n_classes),
-        )
+        counts = np.bincount(targets[rows], minlength=self.n_classes)
+        plus, minus = class_pairs(self.n_classes)
         by_label, ends = rows[targets[rows].argsort(kind="stable")], counts.cumsum().tolist()
         members = [by_label[a:b] for a, b in zip([0, *ends], ends, strict=False)]
         # Where one side is empty, there is no problem to solve, and only a constant answer.
@@ -299,10 +297,8 @@ class Binary(Classes):
         rows = (costs := weights * self.class_weight[targets]).nonzero()[0]
         rows = rows[np.argsort(targets[rows] == 0, kind="stable")]
         parts = rows, targets[rows] > 0, weights[rows], costs[rows]
-        subsets, (has_minus, has_plus) = (
-            Subsets(np.array([0, len(rows)]), *parts),
-            self.live.tolist(),
-        )
+        subsets = Subsets(np.array([0, len(rows)]), *parts)
+        has_minus, has_plus = self.live.tolist()
         sizes = np.array([len(rows) * (has_minus and has_plus)])
         return Problems(sizes, np.array([2.0 * has_plus - 1]), lambda _: subsets)
 

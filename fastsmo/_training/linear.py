@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastsmo._compiled.platt import fit_sigmoid
 from fastsmo._compiled.tiles import DOUBLES
-from fastsmo._matrix import Matrix, cut, rows_of
+from fastsmo._matrix import Matrix, cut, cut_by_size, rows_of
 from fastsmo._operators.design import Design, RowDesign
 from fastsmo._progress import Progress
 from fastsmo._solvers.linear.crammer_singer import JointLoss
@@ -58,16 +58,14 @@ class LinearSpecification:
     ) -> Iterator[Model]:
         """The model for each C in `costs`. Each starts from the one before."""
         rows, design = self.design(X, targets)
-        own, coding, solved = (
-            targets.take(rows),
-            targets.coding,
-            self.solved(start) if start else None,
-        )
+        own = targets.take(rows)
+        coding = targets.coding
+        solved = self.solved(start) if start else None
         folds = [*calibration_folds(X, targets, rows, self.random)] if self.random else []
         for C in costs:
             spec = replace(self, C=C, keeps_duals=self.keeps_duals or len(costs) + len(folds) > 1)
             solved, report = spec.solve(design, own, solved, X, rows)
-            weights = spec.by_machine(solved.weights, design)
+            weights = spec.by_machine(solved, coding)
             if folds:
                 parts = cut(len(solved.weights), len(folds))
                 sigmoids = (
@@ -94,9 +92,11 @@ class LinearSpecification:
         weights = weights.T.reshape(1, -1) if self._is_one_problem(model.coding) else weights
         return Solved(weights, model.report.duals or [None] * len(weights))
 
-    def by_machine(self, weights: NDArray, design: Design) -> NDArray:
-        is_joint = weights.shape[1] > design.width
-        return weights.reshape(design.width, -1).T if is_joint else weights
+    def by_machine(self, solved: Solved, coding: Any) -> NDArray:
+        """The weights, with a row for each machine."""
+        if self._is_one_problem(coding):
+            return solved.weights.reshape(-1, coding.n_classes).T
+        return solved.weights
 
     def losses(self, design: Any, targets: Targets) -> list[Callable[[], Loss]]:
         """A loss for each problem, each made when its turn comes."""
@@ -104,11 +104,10 @@ class LinearSpecification:
         if self._is_one_problem(coding):
             costs = np.maximum(self.C * weights * coding.class_weight[labels], NEGLIGIBLE_COST)
             return [partial(JointLoss, design, labels, coding.n_classes, costs)]
-        positives = range(coding.n_classes) if coding.n_classes > 2 else [1]
         return [
             partial(self._row_loss, design, part, label)
             for part in targets.parts()
-            for label in positives
+            for label in _positives(coding)
         ]
 
     def solve(
@@ -116,9 +115,8 @@ class LinearSpecification:
     ) -> tuple[Solved, Report]:
         """`data` are X and the design's rows in it, which the L1 penalty reads by columns."""
         makers, goal = self.losses(design, targets), self.stopping
-        width = design.width * (
-            targets.coding.n_classes if self._is_one_problem(targets.coding) else 1
-        )
+        coding = targets.coding
+        width = design.width * (coding.n_classes if self._is_one_problem(coding) else 1)
         solved = Solved(np.empty((len(makers), width)), [None] * len(makers))
         earlier = start if start and start.weights.shape == solved.weights.shape else None
         is_many = len(makers) >= FEWEST_FOR_LANES and width <= WIDEST_FOR_LANES
@@ -139,7 +137,7 @@ class LinearSpecification:
             progress.finish(len(problems))
             return [outcome[1:] for outcome in outcomes]
 
-        spans = cut(len(makers), -(-len(makers) // (DOUBLES if in_lanes else 1)))
+        spans = cut_by_size(len(makers), DOUBLES if in_lanes else 1)
         with serial_blas(), Progress(bool(self.title), self.title, len(makers)) as progress:
             ends = self.workers.map(run, [range(len(makers))[span] for span in spans])
         n_iter, converged = zip(*chain(*ends), strict=True)
@@ -152,15 +150,13 @@ class LinearSpecification:
         (coding, labels, _), (weights, counts, fold_of) = targets, folds.T.copy()
         stopping = replace(self.stopping, tol=max(self.stopping.tol, FOLD_TOL))
         spec = replace(self, stopping=stopping, title="", keeps_duals=False)
-        positives = np.arange(coding.n_classes) if coding.n_classes > 2 else np.array([1])
-        values = np.array([*map(design.dot, self.by_machine(solved.weights, design))])
+        positives = _positives(coding)
+        values = np.array([*map(design.dot, self.by_machine(solved, coding))])
         for is_held in (fold_of == fold for fold in range(N_FOLDS)):
             rest = targets._replace(weights=targets.weights * ~is_held)
             totals = np.bincount(labels, weights * ~is_held, coding.n_classes)
             if is_held.any() and np.count_nonzero(totals) > 1:
-                refitted = self.by_machine(
-                    spec.solve(design, rest, solved, *data)[0].weights, design
-                )
+                refitted = self.by_machine(spec.solve(design, rest, solved, *data)[0], coding)
                 for machine in np.flatnonzero(totals[positives]):  # or it had no positive row
                     values[machine, is_held] = design.dot(refitted[machine])[is_held]
         pairs = zip(values, positives, strict=True)
@@ -194,3 +190,8 @@ class LinearSpecification:
         costs = np.maximum(C * weights, NEGLIGIBLE_COST)
         terms = make_terms(y, costs, epsilon=self.epsilon, squared=self.is_squared)
         return RowLoss(design, terms, costs)
+
+
+def _positives(coding: Any) -> list[int]:
+    """The class that each machine tells from the rest. Two classes need only one machine."""
+    return [*range(coding.n_classes)] if coding.n_classes > 2 else [1]

@@ -32,10 +32,8 @@ class Chains(NamedTuple):
             raise ValueError("The scores of these sequences overflow. Scale their features down.")
         if truth is not None:
             scores[np.arange(len(truth)), truth] -= 1
-        transitions, labels = (
-            np.zeros((n_labels + 1, padded(n_labels, DOUBLES))),
-            np.empty(len(scores), np.intp),
-        )
+        transitions = np.zeros((n_labels + 1, padded(n_labels, DOUBLES)))
+        labels = np.empty(len(scores), np.intp)
         transitions[:-1, :n_labels] = pairs
         viterbi(scores, transitions, self.starts, labels)
         return labels
@@ -63,10 +61,8 @@ class ChainDecoder:
 
     def __init__(self, X: Matrix, starts: NDArray, labels: NDArray) -> None:
         self.labels, self.shape = labels, (X.shape[1], int(labels.max()) + 1)
-        self.width, self.runs = (
-            (sum(self.shape) + 2) * self.shape[1],
-            split_chains(X, starts, self.shape[1], N_BATCHES),
-        )
+        self.width = (sum(self.shape) + 2) * self.shape[1]
+        self.runs = split_chains(X, starts, self.shape[1], N_BATCHES)
         self.sizes = np.count_nonzero(X, axis=1) if isinstance(X, np.ndarray) else np.diff(X.indptr)
 
     def split(self, weights: NDArray) -> tuple[NDArray, NDArray]:

@@ -187,19 +187,20 @@ def _convert_max_abs(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _declare_outputs(svm: SVM, scope: Any, inputs: list) -> list:
+    """skl2onnx wants the outputs' types before it asks for nodes, so a spare graph gives them."""
     names = {"prediction": "label" if is_classifier(svm) else "variable"}  # as skl2onnx has them
-    outputs = outputs_of(svm, Value(Graph(), "", np.dtype(float)))
-    width = [None] if model_of(svm).coding.n_outputs else []
-    return [
-        scope.declare_local_variable(names.get(name, name), _tensor_type(value, [None, *shape]))
-        for name, value in outputs.items()
-        for shape in [
-            width
-            if name == "prediction"
-            or (name == "scores" and len(np.atleast_1d(svm.intercept_)) == 1)
-            else [None]
-        ]
-    ]
+    declared = []
+    for name, value in outputs_of(svm, Value(Graph(), "", np.dtype(float))).items():
+        kind = _tensor_type(value, [None] if _is_vector(svm, name) else [None, None])
+        declared.append(scope.declare_local_variable(names.get(name, name), kind))
+    return declared
+
+
+def _is_vector(svm: SVM, output: str) -> bool:
+    """Whether this output has one value for each row, and so no second axis."""
+    if model_of(svm).coding.n_outputs:
+        return False
+    return output == "prediction" or (output == "scores" and np.size(svm.intercept_) == 1)
 
 
 def _convert_svm(scope: Any, operator: Any, container: Any) -> None:

@@ -150,10 +150,8 @@ def _kernel_state(source: Any) -> dict[str, Any]:
 def _to_sklearn(svm: Any) -> Any:
     if not isinstance(svm, SVM):
         raise ValueError(f"to_sklearn needs one of fastsmo's SVMs, not {qualified_name(svm)}.")
-    model, name = (
-        model_of(svm),
-        next((own for own in NAMES if isinstance(svm, ESTIMATORS[own])), ""),
-    )
+    model = model_of(svm)
+    name = next((own for own in NAMES if isinstance(svm, ESTIMATORS[own])), "")
     if fault := _what_sklearn_lacks(svm, model.coding) if name else type(svm).__name__:
         raise ValueError(f"scikit-learn cannot express {fault}.")
     target, svm = _with_params(svm_class(name), svm), copy.deepcopy(svm)
@@ -170,11 +168,9 @@ def _to_sklearn(svm: Any) -> Any:
 
 
 def _set_kernel_state(target: Any, svm: Any) -> None:
-    kernel, vectors, dual = (
-        svm.kernel_,
-        svm.support_vectors_.astype(float),
-        as_dense(svm.dual_coef_),
-    )
+    kernel = svm.kernel_
+    vectors = svm.support_vectors_.astype(float)
+    dual = as_dense(svm.dual_coef_)
     if kernel.name:
         own = {name: getattr(kernel, name) for name in kernel.shape_names if name != "gamma"}
         is_object = not isinstance(svm.kernel, str) and hasattr(kernel, "gamma")
@@ -184,10 +180,8 @@ def _set_kernel_state(target: Any, svm: Any) -> None:
     if sp.issparse(vectors):  # its coefficients are read by their place, so none may be left out
         full: Any = public_sparse(np.ones(dual.shape))
         vectors = cast(Any, public_sparse(vectors))
-        vectors.indices, vectors.indptr = (
-            vectors.indices.astype(np.int32),
-            vectors.indptr.astype(np.int32),
-        )
+        vectors.indices = vectors.indices.astype(np.int32)
+        vectors.indptr = vectors.indptr.astype(np.int32)
         full.data, dual = dual.ravel(), full
     defaults = {"n_iter_": 0, "fit_status_": 0}  # an imported model has neither
     vars(target).update(defaults | vars(target), support_vectors_=vectors, dual_coef_=dual)

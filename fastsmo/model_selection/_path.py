@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastsmo._operators.base import Operator, weights_of
 from fastsmo._operators.prediction import BATCH_VALUES
@@ -36,6 +37,7 @@ class _Fold(NamedTuple):
     fits: list[Fit]
     targets: Targets
     problems: Problems
+    scored: list[NDArray]  # the rows of each score
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,7 @@ class KernelPaths:
         problems, start = Problems.join([fold.problems for fold in folds]), self._start(folds)
         n_bytes = self.matrices.bytes_left / recorder.workers.n_threads
         settings = replace(folds[0].fits[0].spec.settings, cache_bytes=n_bytes, keeps_states=True)
-        n_scored = sum(
-            len(rows) for fold in folds for rows in self.rows.scored(fold.fits[0].trial.fold)
-        )
+        n_scored = sum(len(rows) for fold in folds for rows in fold.scored)
         waiting: list[tuple[int, Machines]] = []
         for step, fits in enumerate(zip(*(fold.fits for fold in folds), strict=True)):
             formulation = fits[0].spec.formulation
@@ -75,25 +75,24 @@ class KernelPaths:
             n_values = n_scored * len(waiting) * len(problems.sizes)
             may_wait = recorder.study.scorer_only_predicts and n_values < BATCH_VALUES
             if waiting and (step + 1 == len(self.paths[0]) or not may_wait):
-                (self._score if recorder.study.scorer_only_predicts else self._score_whole)(
-                    waiting, folds
-                )
+                score = self._score if recorder.study.scorer_only_predicts else self._score_whole
+                score(waiting, folds)
                 waiting = []
             began = time.perf_counter()
 
     def _set_up(self, path: list[Fit]) -> _Fold | None:
         (trial, svm, spec), rows = path[0], self.rows
         train = rows.training(fold := rows.study.folds[trial.fold])
+        scored = rows.scored(trial.fold)
         if self.full and rows.study.scorer_only_predicts and self.full.is_unchanged_by(train):
-            inputs = [*map(self.full.values, rows.scored(trial.fold))]
+            inputs = [*map(self.full.values, scored)]
             return self.recorder.score(trial, stand_in(self.full.targets.coding), inputs)  # type: ignore[func-returns-value]
         targets = rows.fold_targets(svm, fold)
         if spec.random is None:
-            return _Fold(path, targets, targets.problems())
+            return _Fold(path, targets, targets.problems(), scored)
         spec = replace(spec, random=copy.deepcopy(spec.random))
-        return _Fold(
-            path, targets, problems_with_folds(rows.X, targets, spec, self.operator, train)
-        )
+        problems = problems_with_folds(rows.X, targets, spec, self.operator, train)
+        return _Fold(path, targets, problems, scored)
 
     def _start(self, folds: list[_Fold]) -> PathWarmStart | FoldWarmStart | None:
         full = self.full
@@ -115,9 +114,8 @@ class KernelPaths:
     def _score(self, waiting: list[tuple[int, Machines]], folds: list[_Fold]) -> None:
         """The fits have most vectors in common, so one pass gives all their values."""
         began, recorder = time.perf_counter(), self.recorder
-        scored = [self.rows.scored(fold.fits[0].trial.fold) for fold in folds]
         is_wanted = np.zeros(self.rows.X.shape[0], bool)
-        is_wanted[np.concatenate([rows for own in scored for rows in own])] = True
+        is_wanted[np.concatenate([rows for fold in folds for rows in fold.scored])] = True
         every, place_of = Machines.join([own for _, own in waiting]), is_wanted.cumsum() - 1
         support, matrix = every.matrix()
         sums = self.operator.matmat(
@@ -126,21 +124,19 @@ class KernelPaths:
         values, stops, end = sums.T + every.intercepts, every.stops.tolist(), 0
         seconds = (time.perf_counter() - began) / (len(waiting) * len(folds))
         for step, _ in waiting:
-            for (fits, (coding, _, _), problems), rows in zip(folds, scored, strict=True):
+            for fits, (coding, _, _), problems, scored in folds:
                 own, trial = slice(end, end := end + len(problems.sizes)), fits[step].trial
                 coding = coding.with_sigmoids(every.sigmoids[own]) if problems.has_folds else coding
                 trial.score_time, trial.converged = seconds, not any(stops[own])
-                inputs = [values[place_of[side], own] for side in rows]
+                inputs = [values[place_of[side], own] for side in scored]
                 recorder.attempt([trial], recorder.score, trial, stand_in(coding), inputs)
 
     def _score_whole(self, waiting: list[tuple[int, Machines]], folds: list[_Fold]) -> None:
         """For a scorer that may look at anything. Each fold is then on its own."""
-        ((step, machines),), ((fits, targets, _),), rows = waiting, folds, self.rows
+        ((step, machines),), ((fits, targets, _, _),), rows = waiting, folds, self.rows
         trial, svm, spec = fits[step]
-        train, place_of = (
-            rows.training(rows.study.folds[trial.fold]),
-            np.empty(rows.X.shape[0], np.intp),
-        )
+        train = rows.training(rows.study.folds[trial.fold])
+        place_of = np.empty(rows.X.shape[0], np.intp)
         place_of[train], trial.converged = np.arange(len(train)), not machines.stops.any()
         own = machines._replace(
             support=place_of[machines.support], bounded=place_of[machines.bounded]

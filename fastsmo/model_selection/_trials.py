@@ -24,7 +24,7 @@ from fastsmo._estimators.base import specification_of
 from fastsmo._estimators.exact import SVC, SVR, NuSVC, NuSVR
 from fastsmo._estimators.linear import LinearSVC, LinearSVR
 from fastsmo._estimators.nystroem import NystroemSVC, NystroemSVR
-from fastsmo._matrix import cut
+from fastsmo._matrix import cut_by_size
 from fastsmo._planner import count_workspaces, folds_at_once
 from fastsmo._progress import Progress
 from fastsmo._sklearn import split_fold
@@ -44,11 +44,9 @@ from fastsmo.model_selection._study import (
     prefix_of,
 )
 
-EXACT, LINEAR, NYSTROEM = (
-    (SVC, NuSVC, SVR, NuSVR),
-    (LinearSVC, LinearSVR),
-    (NystroemSVC, NystroemSVR),
-)
+EXACT = (SVC, NuSVC, SVR, NuSVR)
+LINEAR = (LinearSVC, LinearSVR)
+NYSTROEM = (NystroemSVC, NystroemSVR)
 # What a trial warns of is reported once for them all, or is for the refit to say.
 OWN_WARNINGS = r"Solver terminated|No margin|The \w+ kernel is all|epsilon="
 
@@ -186,16 +184,14 @@ def _jobs(
         folds_at_once(strictest.formulation.n_sides * sizes) if study.scorer_only_predicts else 1
     )
     for paths in _families([fit for fit in fits if fit.trial.error is None]):
-        job, folds = (
-            KernelPaths(paths, operator, rows, matrices, recorder),
-            [study.folds[p[0].trial.fold] for p in paths],
-        )
+        job = KernelPaths(paths, operator, rows, matrices, recorder)
+        folds = [study.folds[p[0].trial.fold] for p in paths]
         whole_jobs = [job]
         if lack_few_rows(folds, rows.X.shape[0], len(sizes)):
             whole_jobs = [
                 _from_all_rows(job, [[f] for f in own]) for own in zip(*paths, strict=True)
             ]
-        spans = cut(len(paths), -(-len(paths) // at_once))
+        spans = cut_by_size(len(paths), at_once)
         jobs += [replace(own, paths=own.paths[span]) for own in whole_jobs for span in spans]
     return jobs
 

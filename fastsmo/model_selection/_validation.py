@@ -219,10 +219,8 @@ def permutation_test_score(
     if not (study := _study(estimator, X, y, groups, n_jobs, params, scoring)):
         return model_selection.permutation_test_score(**given)
     study = replace(study, scorer=with_error_score(check_scoring(estimator, scoring), "raise"))
-    splitter, random = (
-        splitter_for(cv, y, is_classifier(estimator)),
-        check_random_state(random_state),
-    )
+    splitter = splitter_for(cv, y, is_classifier(estimator))
+    random = check_random_state(random_state)
     counts = []
 
     def folds() -> Iterator[Fold]:

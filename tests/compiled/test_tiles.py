@@ -157,10 +157,8 @@ def test_other_sums_are_within_their_stated_rounding(shape, name, dtype):
     gamma = 1 / max(1, np.abs(naive.dense(X)).sum(axis=1).mean())
     operator, matrix = whole(X, kernel_of(name, gamma), dtype)
     rows = np.arange(0, X.shape[0], 9)
-    exact, bound = (
-        naive.kernel(name, X[rows], X, gamma),
-        np.outer(operator.row_error, operator.column_error),
-    )
+    exact = naive.kernel(name, X[rows], X, gamma)
+    bound = np.outer(operator.row_error, operator.column_error)
     assert np.all(np.abs(matrix[rows] - exact) <= 3 * np.maximum(bound, bound.T)[rows])
     assert bound.max() <= 200 * np.finfo(dtype).eps * max(1, np.abs(matrix).max())
     assert_allclose(operator.diagonal, matrix.diagonal(), rtol=1e-5, atol=1e-6)

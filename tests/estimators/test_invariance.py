@@ -128,10 +128,8 @@ def test_the_names_of_the_classes(model, seed, n_rows):
 def test_weights_are_repeated_rows(model, seed, n_rows):
     X, y = problem(model, seed, n_rows)
     counts = np.random.default_rng(seed).integers(0, 3, n_rows) * (1 + (y > 1))
-    rows, params = (
-        np.arange(n_rows).repeat(counts),
-        {"nu": 0.55} if isinstance(model, f.NuSVC) else {},
-    )
+    rows = np.arange(n_rows).repeat(counts)
+    params = {"nu": 0.55} if isinstance(model, f.NuSVC) else {}
     assert_same(
         values(model, X[rows], y[rows], **params), values(model, X, y, counts, X[rows], **params)
     )

@@ -154,9 +154,8 @@ print(heard.getvalue().count("is compiling"))
 
 
 def test_nothing_compiles_after_fastsmo_compile():
-    root, code = (
-        Path(fastsmo.__file__).parents[1],
-        """
+    root = Path(fastsmo.__file__).parents[1]
+    code = """
 import numpy as np, scipy.sparse as sp, fastsmo as f
 from tests import samples
 X, y = samples.documents(2000, n_classes=3)
@@ -164,8 +163,7 @@ for model in f.NuSVC(kernel="minmax"), f.SVR(), f.OneClassSVM(), f.LinearSVR(), 
     model.fit(X.astype(np.float32), y).predict(X[:20].toarray())
 f.SequenceSVC().fit(*samples.chains())
 print(f._compiled.jit.seconds_compiling())
-""",
-    )
+"""
     assert "compiled code is in" in run_python(
         "from fastsmo.cli import main; main(['compile'])", root
     )

@@ -30,10 +30,8 @@ def test_small_targets_at_the_default_c_or_mostly_equal():
 
 @pytest.mark.parametrize("n_rows", [500, 2500])
 def test_small_rows(n_rows):
-    X, model = (
-        np.random.default_rng(0).normal(3, 1, (n_rows, 5)),
-        OneClassSVM(kernel="linear", nu=0.1),
-    )
+    X = np.random.default_rng(0).normal(3, 1, (n_rows, 5))
+    model = OneClassSVM(kernel="linear", nu=0.1)
     assert_array_equal(model.fit_predict(X / 1e3), model.fit_predict(X))
 
 

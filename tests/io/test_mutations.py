@@ -55,11 +55,9 @@ def works_or_is_refused(read, path):
 @pytest.mark.parametrize("name", ["probabilities", "sparse", "standard", "LinearSVC", "streamed"])
 def test_a_damaged_archive_is_refused_or_the_same(name, tmp_path):
     save(model := zoo.fitted(name), path := tmp_path / "model")
-    whole, random, expected = (
-        path.read_bytes(),
-        np.random.default_rng(0),
-        zoo.answers(model, zoo.ROWS),
-    )
+    whole = path.read_bytes()
+    random = np.random.default_rng(0)
+    expected = zoo.answers(model, zoo.ROWS)
 
     def run():
         for _ in range(300):

@@ -11,10 +11,8 @@ from tests.io import zoo
 
 @pytest.mark.parametrize("name", zoo.NAMES)
 def test_onnxruntime_gives_the_same_answers(name):
-    model, X = (
-        zoo.fitted(name),
-        np.random.default_rng(0).normal(0, 1.5, (400, 4)).astype(np.float32),
-    )
+    model = zoo.fitted(name)
+    X = np.random.default_rng(0).normal(0, 1.5, (400, 4)).astype(np.float32)
     exported = to_onnx(model)
     onnx.checker.check_model(exported, full_check=True)
     outputs = onnxruntime.InferenceSession(exported.SerializeToString()).run(None, {"X": X})

@@ -118,7 +118,7 @@ def solve_implicit(
         dtype=float,
     )
     steps: list = []
-    step = cg(system, scale * vector, rtol=ITERATION_TOL, maxiter=max_iter, callback=steps.append)[
-        0
-    ]
+    step, _ = cg(
+        system, scale * vector, rtol=ITERATION_TOL, maxiter=max_iter, callback=steps.append
+    )
     return scale * step, len(steps)

@@ -93,20 +93,29 @@ def spread_rows(rows: Rows, bias: float, factors: NDArray, matrix: NDArray) -> N
         add_row(rows, row, bias, factors[row], matrix[row])
 
 
+@summing
+def _norm(values: NDArray) -> float:
+    total = 0.0
+    for at in range(len(values)):
+        total += np.float64(values[at]) ** 2
+    return total
+
+
 @compiled
-def add_squares(
-    rows: Rows, bias: float, factors: NDArray, by_row: NDArray, by_feature: NDArray
-) -> None:
-    """Adds up the squared values, times their row's factor, both ways."""
+def write_norms(rows: Rows, bias: float, out: NDArray) -> None:
+    """|x|² for each row."""
+    for row in range(len(out)):
+        out[row] = bias**2 + _norm(row_of(rows, row)[1])
+
+
+@compiled
+def add_squares(rows: Rows, bias: float, factors: NDArray, by_feature: NDArray) -> None:
+    """Adds up the squared values, times their row's factor."""
     for row in range(len(factors)):
         features, values = row_of(rows, row)
-        total = factors[row] * bias**2
-        by_feature[-1] += total
+        by_feature[-1] += factors[row] * bias**2
         for at in range(len(values)):
-            square = factors[row] * np.float64(values[at]) ** 2
-            total += square
-            by_feature[features[at]] += square
-        by_row[row] = total
+            by_feature[features[at]] += factors[row] * np.float64(values[at]) ** 2
 
 
 class Terms(NamedTuple):

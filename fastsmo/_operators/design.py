@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from fastsmo._compiled.linear import add_rows, add_squares, dot_rows, spread_rows
+from fastsmo._compiled.linear import add_rows, add_squares, dot_rows, spread_rows, write_norms
 from fastsmo._compiled.samples import Rows
 from fastsmo._matrix import cut, rows_of, take_rows
 from fastsmo._planner import BLAS_FLOP_SECONDS, FULL_SECONDS, SPARSE_SECONDS
@@ -96,11 +96,11 @@ class RowDesign(Design):
         spread_rows(take_rows(self.rows, rows), self.bias, factors, piece)
         return piece
 
-    def squares(self, factors: NDArray) -> tuple[NDArray, NDArray]:
-        """Σ factor x², for each row and for each feature."""
-        by_row, by_feature = np.empty(self.n_rows), np.zeros(self.width)
-        add_squares(self.rows, self.bias, np.ascontiguousarray(factors), by_row, by_feature)
-        return by_row, by_feature
+    def squares(self, factors: NDArray) -> NDArray:
+        """Σ factor x², for each feature."""
+        by_feature = np.zeros(self.width)
+        add_squares(self.rows, self.bias, np.ascontiguousarray(factors), by_feature)
+        return by_feature
 
     @cached_property
     def narrowed(self) -> "RowDesign | None":
@@ -124,4 +124,9 @@ class RowDesign(Design):
 
     @cached_property
     def norms(self) -> NDArray:
-        return self.squares(np.ones(self.n_rows))[0]
+        norms = np.empty(self.n_rows)
+        self.workers.map(
+            lambda span: write_norms(take_rows(self.rows, span), self.bias, norms[span]),
+            self.workers.spans(self.n_rows, self.seconds),
+        )
+        return norms

@@ -51,7 +51,7 @@ class JointLoss(Loss):
         active, in_use = self._active_rows()
         rows, factors = self.design.take(active), self.sharpness * self.costs[active]
         if self.width > WIDEST_EXPLICIT:
-            diagonal = np.column_stack([rows.squares(factors * own)[1] for own in in_use.T])
+            diagonal = np.column_stack([rows.squares(factors * own) for own in in_use.T])
             return solve_implicit(
                 lambda x: _combine(rows, self._curve(active, in_use, _scores(rows, x))),
                 diagonal.ravel(),

@@ -211,7 +211,7 @@ class RowLoss(Loss):
         most = int(min(seconds / iteration_seconds, systems.MOST_ITERATIONS))
         if seconds < np.inf and (most < FEWEST_ITERATIONS or not self._iterates):
             return None
-        diagonal = curved.squares(factors)[1]
+        diagonal = curved.squares(factors)
         step, n_iterations = systems.solve_implicit(
             lambda x: curved.combine(factors * curved.dot(x)), diagonal, penalty, vector, most
         )

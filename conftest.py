@@ -12,6 +12,7 @@ def pytest_addoption(parser):
     group.addoption("--benchmark", action="store_true", help="run benchmarks/, and not tests/")
     # Write --benchmark-data=DIR. pytest would take a word of its own for a place to find tests.
     group.addoption("--benchmark-data", metavar="DIR", type=Path, help="also time real data")
+    group.addoption("--benchmark-long", action="store_true", help="also run the longest ones")
     group.addoption("--cuda", action="store_true", help='make device="cuda" the default')
 
 
@@ -22,6 +23,11 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(collection_path, config):
     return True if collection_path == BENCHMARKS and not config.getoption("--benchmark") else None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("--benchmark-long"):
+        pytest.skip("needs --benchmark-long")
 
 
 @pytest.hookimpl(trylast=True)  # after pytest-benchmark's own table

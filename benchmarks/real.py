@@ -8,11 +8,9 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-MOST_TEST_ROWS = 4000
-
 
 @lru_cache(maxsize=1)
-def load(folder, name, n_train):
+def load(folder, name, n_train, n_test=4000):
     """Training rows and targets, then test rows and targets, prepared as is usual for the set."""
     with np.load(folder / f"{name}.npz") as arrays:
         y = np.log(arrays["y"]) if name == "diamonds" else arrays["y"]
@@ -25,7 +23,7 @@ def load(folder, name, n_train):
                 float,
             )
             X = TfidfTransformer().fit_transform(X) if name == "reviews" else X.log1p()
-    n_test = min(MOST_TEST_ROWS, len(y) - n_train)
+    n_test = min(n_test, len(y) - n_train)
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=n_train, test_size=n_test, random_state=1
     )

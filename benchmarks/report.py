@@ -1,6 +1,6 @@
 """Tables and the README's picture, from one run of the benchmarks.
 
-pytest --benchmark --benchmark-data=DIR --benchmark-json=run.json
+pytest --benchmark --benchmark-long --benchmark-data=DIR --benchmark-json=run.json
 python -m benchmarks.report run.json docs/speed-ups.png
 """
 

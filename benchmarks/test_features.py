@@ -264,6 +264,7 @@ def test_other_plots(race, plot, n):
     race(f"{plot} plot {n}", lambda: draw(lambda ax: getattr(fastsmo.plots, plot)(model, ax=ax)))
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("svm-train"), reason="needs LIBSVM's tools")
 @pytest.mark.parametrize("job", ["train", "predict"])
 def test_command_line(race, tmp_path, job, n):

@@ -76,6 +76,7 @@ def test_memory_of_a_huge_sparse_linear_fit(limit):
     limit("LinearSVC on 500,000 x 1,000,000, 50 values a row", used, "MB", at_most=2 * size)
 
 
+@pytest.mark.long
 def test_nystroem_on_a_million_rows(limit, target):
     X, y = samples.blobs(10**6, 20)
     NystroemSVC().fit(X[:2000], y[:2000])
@@ -101,6 +102,7 @@ def in_a_fresh_copy(folder):
     )
 
 
+@pytest.mark.long
 def test_start(target, tmp_path):
     run = in_a_fresh_copy(tmp_path)
 
@@ -115,6 +117,7 @@ def test_start(target, tmp_path):
     target("a new process that fits iris, against scikit-learn", ours / theirs, "x", at_most=2)
 
 
+@pytest.mark.long
 def test_a_first_script(target, tmp_path):
     seconds = in_a_fresh_copy(tmp_path)(FIRST_SCRIPT)
     target("a first script, with an empty compile cache", seconds, "s", at_most=20)
@@ -153,6 +156,7 @@ def test_memory_of_leave_one_out(limit):
     limit("leave-one-out on 6,000 rows", peak_megabytes(work, warm_up=False), "MB", at_most=300)
 
 
+@pytest.mark.long
 def test_growth_and_threads(target):
     X, y = samples.blobs(200_000, 4, separation=3)
     model = SVC().fit(X[:20_000], y[:20_000])

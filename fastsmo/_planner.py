@@ -173,10 +173,11 @@ def folds_at_once(sizes: NDArray) -> int:
     return 1 if sizes.max() > LARGEST_SMALL else max(1, FOLDS_VARIABLES // max(1, int(sizes.sum())))
 
 
-def split(length: int, seconds: float, n_threads: int, multiple: int) -> list[slice]:
+def split(length: int, seconds: float, workers: Workers, multiple: int) -> list[slice]:
     """Cuts a job on `length` items into tasks. With no threads to spare, only Ctrl-C needs them."""
-    if seconds < 2 * SHORTEST_TASK_SECONDS:
+    if seconds < 2 * SHORTEST_TASK_SECONDS:  # even counting the threads would slow such a job
         return [slice(0, length)][:length]
+    n_threads = workers.n_threads * (workers.n_idle > 0)
     shared = min(seconds / SHORTEST_TASK_SECONDS, TASKS_PER_THREAD * n_threads)
     return cut(length, int(max(1, shared, seconds / LONGEST_TASK_SECONDS)), multiple)
 

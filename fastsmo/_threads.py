@@ -163,7 +163,7 @@ class Workers:
 
     def spans(self, length: int, seconds: float, multiple: int = 1) -> list[slice]:
         """Cuts a job on `length` items, expected to take `seconds` in all, into tasks."""
-        return planner.split(length, seconds, self.n_threads * (self.n_idle > 0), multiple)
+        return planner.split(length, seconds, self, multiple)
 
     def limit_workspaces(self, count: int) -> None:
         self._vacancies = threading.Semaphore(count)

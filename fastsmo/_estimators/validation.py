@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -151,8 +151,23 @@ def check_labels(estimator: Any, y: Any, weights: NDArray) -> Targets:
     return Targets(Labels(classes, np.array(class_weight), np.array(live), True), values, weights)
 
 
-def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
-    """The sorted classes, and each row's index among them."""
+class EncodedLabels(NamedTuple):
+    """A checked y, as its sorted classes and each row's index among them."""
+
+    classes: NDArray
+    indices: NDArray
+
+    @property
+    def shape(self) -> tuple:
+        return self.indices.shape
+
+    def take(self, rows: NDArray) -> "EncodedLabels":
+        """Far quicker than `find_classes` on these rows, where the classes are strings."""
+        present, indices = find_classes(self.indices[rows])
+        return EncodedLabels(self.classes[present], indices)
+
+
+def find_classes(y: NDArray) -> EncodedLabels:
     try:
         if y.dtype.kind in "iub" and len(y):  # sorting is several times as quick as NumPy's hashing
             classes = (ordered := np.sort(y))[np.append(True, ordered[1:] != ordered[:-1])]
@@ -168,12 +183,14 @@ def find_classes(y: NDArray) -> tuple[NDArray, NDArray]:
             f"Unknown label type: y has {len(classes)} classes in {len(y)} rows, which looks like "
             "a continuous target. For regression, use SVR or LinearSVR."
         )
-    return classes, classes.searchsorted(y)
+    return EncodedLabels(classes, classes.searchsorted(y))
 
 
-def check_classes(estimator: Any, y: ArrayLike, weights: NDArray, is_paired: bool) -> Targets:
+def check_classes(estimator: Any, y: Any, weights: NDArray, is_paired: bool) -> Targets:
     """Two classes must have some weight."""
-    classes, labels = find_classes(check_targets(estimator, y, len(weights), None))
+    if not isinstance(y, EncodedLabels):
+        y = find_classes(check_targets(estimator, y, len(weights), None))
+    classes, labels = y
     if len(classes) < 2:
         raise ValueError(
             "The number of classes has to be greater than one; got 1 class: "

@@ -1,5 +1,6 @@
 """What trials share: their rows as the SVM sees them, and those rows' kernel matrices."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fastsmo._estimators import validation
-from fastsmo._estimators.base import SVM, rows_for, targets_for, with_model
+from fastsmo._estimators.base import SVM, Classifier, rows_for, targets_for, with_model
 from fastsmo._matrix import Matrix, stack
 from fastsmo._operators.base import Operator
 from fastsmo._planner import bytes_worth_storing
@@ -26,6 +27,7 @@ class SharedRows(NamedTuple):
     facts: dict[str, Any]  # what validation has learned of them
     steps: list[tuple[str, Any]]  # a pipeline's, with the earlier ones fitted
     weights: Any  # of the study's rows
+    labels: dict[int, validation.EncodedLabels | None]  # of each y that the folds have, by its id
     place_of: NDArray | None = None  # each of the study's rows in X, if they were sorted
 
     @classmethod
@@ -44,7 +46,7 @@ class SharedRows(NamedTuple):
         else:
             X = rows_for(svm, X, reset=True)
         facts = {name: value for name, value in vars(svm).items() if name not in before}
-        return cls(study, X, facts, steps, weights)
+        return cls(study, X, facts, steps, weights, {})
 
     def sorted_by_class(self) -> "SharedRows":
         """In order of class and then of fold, a pair of classes reads runs of the matrix."""
@@ -78,7 +80,11 @@ class SharedRows(NamedTuple):
         if weights is not None:
             weights = self.study.sliced({"weights": weights}, fold.train)["weights"]
         weights = validation.check_weights(weights, len(fold.train))
-        return targets_for(svm, take_items(fold.y, fold.train), weights)
+        if id(fold.y) not in self.labels:
+            self.labels[id(fold.y)] = _labels(svm, fold.y)
+        if (labels := self.labels[id(fold.y)]) is None:
+            return targets_for(svm, take_items(fold.y, fold.train), weights)
+        return targets_for(svm, labels.take(fold.train), weights)
 
     def fold_targets(self, svm: SVM, fold: Fold) -> Targets:
         """For all rows, with weights of zero outside the fold."""
@@ -98,6 +104,14 @@ class SharedRows(NamedTuple):
 
     def _places(self, rows: NDArray) -> NDArray:
         return rows if self.place_of is None else self.place_of[rows]
+
+
+def _labels(svm: SVM, y: Any) -> validation.EncodedLabels | None:
+    """None unless y is one column of classes."""
+    with suppress(ValueError, TypeError):  # each fold's own check will name the fault
+        if isinstance(svm, Classifier) and not validation.has_columns(y):
+            return validation.find_classes(validation.check_targets(svm, y, len(y), None))
+    return None
 
 
 class Matrices:

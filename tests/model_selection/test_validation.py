@@ -126,6 +126,13 @@ def test_folds_that_lack_a_class(cv):
     assert_allclose(*results, atol=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [str, object])
+def test_named_classes_where_a_fold_lacks_the_first(dtype):
+    names = np.where(np.arange(90) == 0, "a", np.array(["d", "c", "b"])[y]).astype(dtype)
+    model = SVC(**FIXED, class_weight={"c": 5})
+    assert_array_equal(*both("cross_val_predict", model, X, names, {"cv": KFold(5)}))
+
+
 def test_a_fold_that_fails_spares_the_others():
     rare = np.arange(90) < 9
     with pytest.warns(FitFailedWarning, match="1 fits failed"):
